@@ -1,0 +1,27 @@
+//! A control plane of any provider. A field that the provider lacks is `None`: no information.
+
+use super::{Claim, Machine};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ControlPlane {
+    pub kind: String,
+    pub name: String,
+    /// Its observed generation is not current.
+    pub behind: bool,
+    pub replicas: Option<u32>,
+    pub counters: Counters,
+    pub version: Option<String>,
+    /// `status.versions`, else `status.version`.
+    pub running_versions: Vec<String>,
+    /// The condition that says that it is rolling, such as `RollingOut=True`.
+    pub rolling: Option<String>,
+    pub claim: Option<Claim>,
+    pub machines: Vec<Machine>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Counters {
+    pub total: Option<u32>,
+    pub up_to_date: Option<u32>,
+    pub available: Option<u32>,
+}

@@ -1,0 +1,155 @@
+//! A pool (a MachineDeployment) and its sets.
+
+use jiff::Timestamp;
+
+use super::{Annotations, Claim, Machine, Stage};
+use crate::marks::Marks;
+use crate::{names, settings};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
+pub struct Pool {
+    pub name: String,
+    pub annotations: Annotations,
+    pub replicas: u32,
+    /// Resolved to a count as Cluster API resolves it; 0 under `OnDelete`.
+    pub max_surge: u32,
+    pub max_unavailable: u32,
+    pub on_delete: bool,
+    pub version: Option<String>,
+    /// `spec.paused`: Cluster API still resizes the pool, but does not roll it.
+    pub paused: bool,
+    /// Paused by annotation, or being deleted: Cluster API does not scale it at all.
+    pub frozen: bool,
+    /// Cluster API has yet to act on the latest edit, so the sets do not show it.
+    pub behind: bool,
+    /// Left to another manager by `--namespace` or `--watch-filter`. It is still counted.
+    pub out_of_scope: bool,
+    pub from_topology: bool,
+    /// By rising revision: the last is the new set.
+    pub sets: Vec<MachineSet>,
+    /// When the last Machine beyond `replicas` was gone.
+    pub shrunk_at: Option<Timestamp>,
+    pub held: Option<Condition>,
+    pub stalled: Option<Condition>,
+    /// The latest result of the pool's `wait-for` query.
+    pub answer: Option<Answer>,
+}
+
+/// One of our conditions, as it stands on the pool.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Condition {
+    pub is_true: bool,
+    pub reason: String,
+    pub message: String,
+    pub since: Timestamp,
+    pub observed_generation: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Answer {
+    pub query: String,
+    pub asked_at: Timestamp,
+    /// Why the query is not met. It holds no sample values, or a held pool would keep writing.
+    pub unmet: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct MachineSet {
+    pub name: String,
+    /// The precondition of any write that is planned from this snapshot.
+    pub resource_version: String,
+    pub revision: u64,
+    pub replicas: u32,
+    pub marks: Marks,
+    /// The set's own copy of `enabled` is on, so the webhook paces it.
+    pub enabled: bool,
+    pub deletion_order: DeletionOrder,
+    pub template: Template,
+    pub machines: Vec<Machine>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum DeletionOrder {
+    /// Upstream's `Random`, which in fact goes by name.
+    #[default]
+    ByName,
+    Newest,
+    Oldest,
+}
+
+/// What a set makes its Machines from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Template {
+    pub version: Option<String>,
+    /// The bootstrap template is a `KubeadmConfigTemplate`.
+    pub kubeadm: bool,
+    /// The names in upstream's `skip-preflight-checks` annotation.
+    pub skipped_checks: Vec<String>,
+    /// The referenced templates that do not exist, as "Kind name".
+    pub missing: Vec<String>,
+    /// Why a referenced template cannot be read.
+    pub unreadable: Option<String>,
+    /// Why its host selector, or the inventory that it draws on, cannot be read.
+    pub unreadable_hosts: Option<String>,
+    /// The hosts that its Machines may take, where we know the provider.
+    pub claim: Option<Claim>,
+}
+
+impl Pool {
+    pub fn is_enabled(&self) -> bool {
+        settings::is_enabled(self.annotations.get(names::ENABLED).map(String::as_str))
+    }
+
+    pub fn new_set(&self) -> Option<&MachineSet> {
+        self.sets.last()
+    }
+
+    pub fn old_sets(&self) -> &[MachineSet] {
+        self.sets.split_last().map_or(&[], |(_, old)| old)
+    }
+
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.sets.iter().flat_map(|set| &set.machines)
+    }
+
+    /// Whether old Machines, or old replicas, remain.
+    pub fn has_old(&self) -> bool {
+        self.old_sets().iter().any(|set| set.replicas > 0 || !set.machines.is_empty())
+    }
+
+    /// Whether a rollout is pending or under way. It ends when its last Machine is Available.
+    pub fn is_rolling(&self) -> bool {
+        self.has_old()
+            || self.new_set().is_some_and(|new| {
+                let up = new.machines.iter().filter(|m| m.is_live() && !new.is_building(m));
+                new.marks.rollout.is_some() && super::count(up) < self.replicas
+            })
+    }
+}
+
+impl MachineSet {
+    /// Whether the Machine is still on its way up, as opposed to serving or having failed since.
+    pub fn is_building(&self, machine: &Machine) -> bool {
+        // Creation times have whole seconds only.
+        let of_this_rollout = |began: Timestamp| machine.created.as_second() >= began.as_second();
+        machine.is_live()
+            && !machine.is_serving()
+            && (!machine.joined || self.marks.rollout.is_some_and(of_this_rollout))
+    }
+
+    /// The stage of a Machine that is on its way up or down, and since when it has been on its way.
+    pub fn in_flight(&self, machine: &Machine) -> Option<(Stage, Timestamp)> {
+        if let Some(since) = machine.deleting_since {
+            return Some((if machine.drained { Stage::Cleaning } else { Stage::Drain }, since));
+        }
+        let stage = if machine.provisioned {
+            Stage::Joining
+        } else if machine.host.is_none() && self.template.claim.is_some() {
+            Stage::WaitingForHost
+        } else {
+            Stage::Provisioning
+        };
+        self.is_building(machine).then_some((stage, machine.created))
+    }
+}

@@ -1,0 +1,30 @@
+//! The annotations and field managers by which we and Cluster API speak to each other.
+
+pub const PREFIX: &str = "capi-pacer.io/";
+pub const HOLD_PREFIX: &str = "hold.capi-pacer.io/";
+pub const ENABLED: &str = "capi-pacer.io/enabled";
+pub const APPROVED: &str = "capi-pacer.io/approved";
+pub const FORGIVE: &str = "capi-pacer.io/forgive";
+
+pub const ROLLOUT: &str = "capi-pacer.io/rollout";
+pub const WANTED: &str = "capi-pacer.io/wanted";
+pub const PERMIT: &str = "capi-pacer.io/permit";
+
+pub const HELD_CONDITION: &str = "RolloutHeld";
+pub const STALLED_CONDITION: &str = "RolloutStalled";
+
+/// Our field manager, and the value by which we know the upstream annotations that we set.
+pub const US: &str = "capi-pacer";
+/// The field manager of Cluster API's rollout planner.
+pub const ROLLOUT_PLANNER: &str = "capi-machinedeployment";
+
+pub const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
+pub const DESIRED_REPLICAS: &str = "machinedeployment.clusters.x-k8s.io/desired-replicas";
+pub const ACKNOWLEDGED_MOVE: &str = "in-place-updates.internal.cluster.x-k8s.io/acknowledged-move";
+pub const SKIP_PREFLIGHT: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
+pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+
+/// Whether an annotation is under one of our two prefixes.
+pub fn is_ours(key: &str) -> bool {
+    key.starts_with(PREFIX) || key.starts_with(HOLD_PREFIX)
+}

@@ -1,0 +1,51 @@
+//! `ControlPlaneBusy`. Each signal alone clears early or sets late, so all must say idle.
+
+use crate::model::ControlPlane;
+use crate::plan::{Hold, member::Member};
+use crate::text::{plain, some_of};
+use crate::version::Version;
+
+pub fn check(member: &Member) -> Option<Hold> {
+    let plane = member.cluster.control_plane.as_ref().filter(|_| !member.settings.skip.control_plane)?;
+    busy(plane).map(Hold::ControlPlaneBusy)
+}
+
+/// Why the control plane is not idle.
+pub fn busy(plane: &ControlPlane) -> Option<String> {
+    let deleting: Vec<_> = plane.machines.iter().filter(|m| !m.is_live()).map(|m| &m.name).collect();
+    let signs = [
+        plane.behind.then(|| "has an edit that its controller has not seen".to_owned()),
+        upgrade(plane),
+        counters(plane),
+        plane.rolling.as_ref().map(|condition| format!("reports {condition}")),
+        (!deleting.is_empty()).then(|| format!("is deleting {}", some_of(deleting))),
+    ];
+    let signs: Vec<_> = signs.into_iter().flatten().collect();
+    (!signs.is_empty()).then(|| format!("{} {} {}", plane.kind, plane.name, signs.join("; it ")))
+}
+
+/// Upstream's "is upgrading", as the rest of a sentence about the control plane.
+pub fn upgrade(plane: &ControlPlane) -> Option<String> {
+    let version = plane.version.as_ref()?;
+    let wanted = Version::parse(version)?;
+    let is_older = |running: &&String| Version::parse(running).is_some_and(|running| wanted.is_upgrade_from(&running));
+    let running = plane.running_versions.iter().find(is_older)?;
+    Some(format!("is upgrading from {} to {}", plain(running), plain(version)))
+}
+
+fn counters(plane: &ControlPlane) -> Option<String> {
+    let replicas = plane.replicas?;
+    let counters = [
+        (plane.counters.total, "in all"),
+        (plane.counters.up_to_date, "up to date"),
+        (plane.counters.available, "available"),
+    ];
+    if counters.iter().all(|(counter, _)| counter.is_none_or(|counter| counter == replicas)) {
+        return None;
+    }
+    let counters: Vec<_> =
+        counters.iter().filter_map(|(counter, what)| Some(format!("{} {what}", (*counter)?))).collect();
+    let down: Vec<_> = plane.machines.iter().filter(|m| m.is_live() && !m.is_serving()).map(|m| &m.name).collect();
+    let down = if down.is_empty() { String::new() } else { format!(" (not Available: {})", some_of(down)) };
+    Some(format!("wants {replicas} replicas and has {}{down}", counters.join(", ")))
+}

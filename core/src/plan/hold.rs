@@ -1,0 +1,286 @@
+//! Why a pool waits. The condition, the Event, the metric label and `status` all come from this.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::spares::RuledOut;
+use crate::settings::Place;
+use crate::text::{counted, duration, plain, some_of, time};
+
+/// The gates, in the order in which they are reported. A variant's name is the condition's reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    InvalidSetting,
+    CannotRead,
+    HeldByOperator,
+    ControlPlaneBusy,
+    PreflightFailing,
+    Settling,
+    WaitingForPool,
+    OutsideWindow,
+    AwaitingApproval,
+    Soaking,
+    GateClosed,
+    BudgetSpent,
+    SiteBusy,
+    NoSpareHost,
+    SurgeFull,
+}
+
+/// A closed gate with its numbers. Its message has no countdown, so it needs no rewriting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hold {
+    InvalidSetting(Vec<String>),
+    CannotRead(Vec<String>),
+    HeldByOperator(Vec<Holder>),
+    /// The step would take a Machine that is forgiven, or take another beside it.
+    Forgiven {
+        machine: String,
+        until: Timestamp,
+    },
+    ControlPlaneBusy(String),
+    PreflightFailing {
+        set: String,
+        failures: Vec<String>,
+    },
+    Settling {
+        settle: SignedDuration,
+        until: Timestamp,
+    },
+    WaitingForPool {
+        pools: Vec<String>,
+        order: i32,
+    },
+    OutsideWindow {
+        window: String,
+        opens: String,
+    },
+    AwaitingApproval {
+        canary: u32,
+        revision: u64,
+        command: String,
+    },
+    /// `until` is unknown while a rebuild is under way.
+    Soaking {
+        soak: SignedDuration,
+        until: Option<Timestamp>,
+    },
+    GateClosed {
+        query: String,
+        why: String,
+    },
+    BudgetSpent {
+        missing: u32,
+        workers: u32,
+        budget: u32,
+        pools: Vec<String>,
+    },
+    /// The pool's own `maxUnavailable` is used up.
+    PoolShort {
+        serving: u32,
+        replicas: u32,
+    },
+    SiteBusy {
+        rebuilds: u32,
+        limit: u32,
+    },
+    NoSpareHost {
+        hosts: RuledOut,
+        for_surge: bool,
+    },
+    SurgeFull {
+        size: u32,
+        replicas: u32,
+        max_surge: u32,
+        deleting: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub who: String,
+    pub why: String,
+    pub place: Place,
+    pub object: String,
+}
+
+impl Reason {
+    pub const ALL: [Self; 15] = [
+        Self::InvalidSetting,
+        Self::CannotRead,
+        Self::HeldByOperator,
+        Self::ControlPlaneBusy,
+        Self::PreflightFailing,
+        Self::Settling,
+        Self::WaitingForPool,
+        Self::OutsideWindow,
+        Self::AwaitingApproval,
+        Self::Soaking,
+        Self::GateClosed,
+        Self::BudgetSpent,
+        Self::SiteBusy,
+        Self::NoSpareHost,
+        Self::SurgeFull,
+    ];
+
+    /// Whether a person chose this wait, so that its length is no sign of a stall.
+    pub fn is_chosen(self) -> bool {
+        matches!(
+            self,
+            Self::HeldByOperator
+                | Self::Settling
+                | Self::WaitingForPool
+                | Self::OutsideWindow
+                | Self::AwaitingApproval
+                | Self::Soaking
+        )
+    }
+}
+
+impl Hold {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::InvalidSetting(_) => Reason::InvalidSetting,
+            Self::CannotRead(_) => Reason::CannotRead,
+            Self::HeldByOperator(_) | Self::Forgiven { .. } => Reason::HeldByOperator,
+            Self::ControlPlaneBusy(_) => Reason::ControlPlaneBusy,
+            Self::PreflightFailing { .. } => Reason::PreflightFailing,
+            Self::Settling { .. } => Reason::Settling,
+            Self::WaitingForPool { .. } => Reason::WaitingForPool,
+            Self::OutsideWindow { .. } => Reason::OutsideWindow,
+            Self::AwaitingApproval { .. } => Reason::AwaitingApproval,
+            Self::Soaking { .. } => Reason::Soaking,
+            Self::GateClosed { .. } => Reason::GateClosed,
+            Self::BudgetSpent { .. } | Self::PoolShort { .. } => Reason::BudgetSpent,
+            Self::SiteBusy { .. } => Reason::SiteBusy,
+            Self::NoSpareHost { .. } => Reason::NoSpareHost,
+            Self::SurgeFull { .. } => Reason::SurgeFull,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InvalidSetting(problems) | Self::CannotRead(problems) => {
+                write!(f, "{}.", sentences(problems))
+            }
+            Self::HeldByOperator(holders) => {
+                write!(f, "Held by {}. The rollout goes on when every hold is released.", some_of(holders))
+            }
+            Self::Forgiven { machine, until } => {
+                let until =
+                    if *until == Timestamp::MAX { "for ever".to_owned() } else { format!("until {}", time(*until)) };
+                write!(
+                    f,
+                    "Machine {machine} is unhealthy and forgiven {until}. Mend it, delete it, or shorten capi-pacer.io/forgive."
+                )
+            }
+            Self::ControlPlaneBusy(why) => write!(f, "{why}. Workers go on when it is idle."),
+            Self::PreflightFailing { set, failures } => {
+                write!(
+                    f,
+                    "MachineSet {set} could not create a replacement: {}. Mend that, or revert the change.",
+                    failures.join("; ")
+                )
+            }
+            Self::Settling { settle, until } => {
+                write!(
+                    f,
+                    "The change is less than {} old, and one to the control plane may follow. The rollout starts at {}.",
+                    duration(*settle),
+                    time(*until)
+                )
+            }
+            Self::WaitingForPool { pools, order } => {
+                write!(f, "This pool has order {order}, and goes on after the rollout of {}.", some_of(pools))
+            }
+            Self::OutsideWindow { window, opens } => {
+                write!(f, "The window \"{window}\" is closed. It opens {opens}.")
+            }
+            Self::AwaitingApproval { canary, revision, command } => {
+                write!(
+                    f,
+                    "Revision {revision} may replace {} without approval. To go on, run: {command}",
+                    counted(*canary, "Machine")
+                )
+            }
+            Self::Soaking { soak, until: Some(until) } => {
+                write!(f, "Soaking for {} after the Cluster's last rebuild, until {}.", duration(*soak), time(*until))
+            }
+            Self::Soaking { soak, until: None } => {
+                write!(f, "A rebuild is under way in the Cluster. The next starts {} after it ends.", duration(*soak))
+            }
+            Self::GateClosed { query, why } => {
+                write!(f, "wait-for \"{}\" is not met: {why}.", plain(query))
+            }
+            Self::BudgetSpent { missing, workers, budget, pools } => {
+                write!(
+                    f,
+                    "{missing} of the Cluster's {workers} workers are missing or not Available, and max-unavailable allows {budget}"
+                )?;
+                if !pools.is_empty() {
+                    write!(f, ": {}", some_of(pools))?;
+                }
+                f.write_str(". The rollout goes on when one is back.")
+            }
+            Self::PoolShort { serving, replicas } => {
+                write!(
+                    f,
+                    "Only {serving} of the pool's {replicas} Machines are Available, and its strategy allows no fewer. The rollout goes on when one is back."
+                )
+            }
+            Self::SiteBusy { rebuilds, limit } => {
+                write!(
+                    f,
+                    "The site has {} under way, and --max-rebuilds allows {limit}. The rollout goes on when one ends.",
+                    counted(*rebuilds, "rebuild")
+                )
+            }
+            Self::NoSpareHost { hosts, for_surge } => {
+                f.write_str("A new Machine might find no host")?;
+                if !hosts.selector.matches_everything() {
+                    write!(f, " with {}", hosts.selector)?;
+                }
+                let or_else = if *for_surge { ", or set capi-pacer.io/replace: delete-first-if-no-spare" } else { "" };
+                write!(f, ". {hosts}. Add or free a host{or_else}.")
+            }
+            Self::SurgeFull { size, replicas, max_surge, deleting } => {
+                write!(
+                    f,
+                    "The pool has {}, all that {replicas} replicas and maxSurge {max_surge} allow.",
+                    counted(*size, "Machine")
+                )?;
+                if deleting.is_empty() {
+                    Ok(())
+                } else {
+                    write!(f, " The next is created when the deletion of {} ends.", some_of(deleting))
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {} {}", plain(&self.who), self.place, self.object)?;
+        if self.why.is_empty() { Ok(()) } else { write!(f, " (\"{}\")", plain(&self.why)) }
+    }
+}
+
+fn sentences(all: &[String]) -> String {
+    const MOST: usize = 3;
+    match all.split_at_checked(MOST) {
+        Some((shown, rest)) if !rest.is_empty() => {
+            format!("{}. And {} more", shown.join(". "), rest.len())
+        }
+        _ => all.join(". "),
+    }
+}

@@ -1,0 +1,71 @@
+//! A pool as one plan sees it: its settings, and what we may do to it.
+
+use jiff::Timestamp;
+
+use super::clock::Clock;
+use crate::model::{Cluster, Machine, Pool};
+use crate::settings::{Forgive, Settings};
+
+pub struct Member<'a> {
+    /// The positions of its Cluster in the site, and of the pool in its Cluster.
+    pub id: (usize, usize),
+    pub cluster: &'a Cluster,
+    pub pool: &'a Pool,
+    pub settings: Settings,
+    pub role: Role,
+    pub rolling: bool,
+    now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Paced,
+    /// Our marks are removed from it.
+    Unpaced,
+    /// Its sets may not show what Cluster API will do next, so its permits are revoked.
+    Suspended,
+    /// Another manager's. It is only counted.
+    Ignored,
+}
+
+impl<'a> Member<'a> {
+    pub fn all_of(index: usize, cluster: &'a Cluster, defaults: &Settings, clock: &Clock) -> Vec<Self> {
+        let member = |(position, pool): (usize, &'a Pool)| Self {
+            id: (index, position),
+            cluster,
+            pool,
+            settings: defaults.for_pool(pool),
+            role: if pool.out_of_scope {
+                Role::Ignored
+            } else if cluster.paused || pool.frozen || pool.behind {
+                Role::Suspended
+            } else if pool.is_enabled() {
+                Role::Paced
+            } else {
+                Role::Unpaced
+            },
+            rolling: pool.is_rolling(),
+            now: clock.now,
+        };
+        cluster.pools.iter().enumerate().map(member).collect()
+    }
+
+    /// Until when an unhealthy Machine is to be kept; `Timestamp::MAX` for ever.
+    pub fn forgiven_until(&self, machine: &Machine) -> Option<Timestamp> {
+        let since = machine.unhealthy_since.filter(|_| !machine.is_serving())?;
+        let until = match self.settings.forgive_for(machine)? {
+            Forgive::For(period) => since.checked_add(period).unwrap_or(Timestamp::MAX),
+            Forgive::Forever => Timestamp::MAX,
+        };
+        (self.now < until).then_some(until)
+    }
+
+    /// Whether this pool has a rollout that `later` must wait for.
+    pub fn precedes(&self, later: &Member) -> bool {
+        self.settings.order < later.settings.order
+            && self.settings.group == later.settings.group
+            && self.pool.is_enabled()
+            && (self.rolling || self.pool.behind)
+            && !self.cluster.awaits_version(self.pool)
+    }
+}

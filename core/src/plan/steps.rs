@@ -1,0 +1,89 @@
+//! One replica's change to one set, what kind of step it is, and so which gates it waits for.
+
+use super::draft::Draft;
+use super::hold::Reason;
+use super::member::Member;
+use super::spares::{Classes, Freed};
+use super::victims::{self, Cost};
+use crate::model::Machine;
+
+/// A step, with the pool as it would leave it.
+pub struct Step<'a> {
+    pub set: usize,
+    pub kind: Kind,
+    pub raises: bool,
+    pub victim: Option<&'a Machine>,
+    pub freed: Option<Freed>,
+    /// Cluster API did not ask for it: we lower the set ourselves.
+    pub deletes_first: bool,
+    pub after: Draft<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The user's own shrink, or dropping a replica that has no live Machine.
+    Resize,
+    /// An increase that fills a hole.
+    Refill,
+    /// Either half of replacing an old Machine that its health check has condemned.
+    Repair,
+    /// Removing an old Machine that serves nobody.
+    Discard,
+    /// Giving back surge, because someone ahead of us lacks the host.
+    Yield,
+    /// A surge, or the removal of a serving old Machine.
+    Rollout,
+}
+
+impl Kind {
+    pub fn waits_for(self, reason: Reason) -> bool {
+        match self {
+            Self::Resize => false,
+            Self::Refill => reason == Reason::SurgeFull,
+            Self::Repair => matches!(
+                reason,
+                Reason::CannotRead | Reason::PreflightFailing | Reason::NoSpareHost | Reason::SurgeFull
+            ),
+            Self::Discard => reason <= Reason::Settling || reason == Reason::OutsideWindow,
+            Self::Yield => reason == Reason::HeldByOperator,
+            Self::Rollout => true,
+        }
+    }
+}
+
+impl<'a> Step<'a> {
+    pub fn raise(draft: &Draft<'a>, set: usize) -> Self {
+        let surplus = draft.planned().saturating_sub(draft.replicas);
+        let kind = if draft.real_size() < draft.replicas {
+            Kind::Refill
+        } else if set + 1 == draft.sets.len() && draft.sum_of_old(|set| set.staying.condemned) > surplus {
+            Kind::Repair
+        } else {
+            Kind::Rollout
+        };
+        let mut after = draft.clone();
+        after.raise(set);
+        Self { set, kind, raises: true, victim: None, freed: None, deletes_first: false, after }
+    }
+
+    pub fn lower(member: &Member, draft: &Draft<'a>, set: usize, classes: &Classes) -> Self {
+        let victim = draft.sets[set].next_victim();
+        let surge = draft.new_set().map_or(0, |new| new.to).min(member.pool.max_surge);
+        let kind = match victim.map(|victim| victims::cost(member, victim)) {
+            None => Kind::Resize,
+            Some(_) if draft.planned() > draft.replicas.saturating_add(surge) => Kind::Resize,
+            Some(Cost::Marked) if draft.planned() > draft.replicas => Kind::Resize,
+            Some(_) if victim.is_some_and(|victim| victim.condemned) => Kind::Repair,
+            Some(_) if victim.is_some_and(Machine::is_serving) => Kind::Rollout,
+            Some(_) => Kind::Discard,
+        };
+        let mut after = draft.clone();
+        let freed = after.lower(set, classes);
+        Self { set, kind, raises: false, victim, freed, deletes_first: false, after }
+    }
+
+    /// A removal after which the pool still has all its workers.
+    pub fn gives_back_surge(&self) -> bool {
+        self.victim.is_some() && self.after.missing() == 0
+    }
+}

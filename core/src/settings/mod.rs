@@ -1,0 +1,127 @@
+//! Annotations into typed settings. What cannot be read is reported, and never taken as a default.
+
+mod catalogue;
+mod duration;
+mod values;
+mod window;
+
+use jiff::SignedDuration;
+
+pub use catalogue::{Place, SETTINGS, Setting};
+pub use duration::parse_duration;
+pub use values::{Budget, Forgive, Replace, Skip};
+pub use window::Window;
+
+use crate::model::{Annotations, Cluster, Machine, Pool};
+use crate::names::{self, HOLD_PREFIX, PREFIX};
+use crate::text::plain;
+
+/// What applies to one pool: its own settings over its Cluster's over the defaults.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub settle: SignedDuration,
+    pub max_unavailable: Option<Budget>,
+    pub order: i32,
+    pub group: String,
+    pub replace: Replace,
+    pub window: Option<Window>,
+    pub canary: Option<u32>,
+    pub approved: Option<u64>,
+    pub soak: Option<SignedDuration>,
+    pub wait_for: Option<String>,
+    pub deadline: SignedDuration,
+    pub forgive: Option<Forgive>,
+    pub skip: Skip,
+    /// A sentence for each setting that is unreadable, unknown or in the wrong place.
+    pub problems: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            settle: SignedDuration::from_secs(30),
+            max_unavailable: None,
+            order: 0,
+            group: String::new(),
+            replace: Replace::AsConfigured,
+            window: None,
+            canary: None,
+            approved: None,
+            soak: None,
+            wait_for: None,
+            deadline: SignedDuration::from_hours(2),
+            forgive: None,
+            skip: Skip::default(),
+            problems: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn of_cluster(cluster: &Cluster) -> Self {
+        let mut settings = Self::default();
+        settings.read(Place::Cluster, &cluster.name, &cluster.annotations);
+        settings
+    }
+
+    /// These, a Cluster's settings, with the pool's own laid over them.
+    pub fn for_pool(&self, pool: &Pool) -> Self {
+        let mut settings = self.clone();
+        settings.read(Place::Pool, &pool.name, &pool.annotations);
+        for machine in pool.machines().filter(|machine| !machine.annotations.is_empty()) {
+            let mut own = Self::default();
+            own.read(Place::Machine, &machine.name, &machine.annotations);
+            settings.problems.append(&mut own.problems);
+        }
+        settings
+    }
+
+    /// The forgiveness that applies to one of the pool's Machines.
+    pub fn forgive_for(&self, machine: &Machine) -> Option<Forgive> {
+        match machine.annotations.get(names::FORGIVE) {
+            // What cannot be read must not cost the Machine.
+            Some(own) => Some(own.trim().parse().unwrap_or(Forgive::Forever)),
+            None => self.forgive,
+        }
+    }
+
+    fn read(&mut self, place: Place, object: &str, annotations: &Annotations) {
+        for (key, value) in annotations {
+            let Some(name) = key.strip_prefix(PREFIX) else {
+                continue;
+            };
+            if let Err(problem) = catalogue::apply(self, place, name, value) {
+                self.problems.push(format!("{}=\"{}\" on {place} {object} {problem}", plain(key), plain(value)));
+            }
+        }
+    }
+}
+
+/// Anything but `false` counts as on, so that a typing mistake holds the pool and is reported.
+pub fn is_enabled(value: Option<&str>) -> bool {
+    value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
+}
+
+/// The holds among the annotations, as holder and reason.
+pub fn holds(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
+    annotations.iter().filter_map(|(key, why)| Some((key.strip_prefix(HOLD_PREFIX)?, why.trim())))
+}
+
+/// A warning if the pool has settings but is not paced. `enabled: "false"` is a choice, not a slip.
+pub fn idle_on_pool(pool: &Pool) -> Option<String> {
+    let keys = pool.annotations.keys().map(|key| plain(key));
+    (!pool.annotations.is_empty() && !pool.annotations.contains_key(names::ENABLED)).then(|| {
+        let keys = crate::text::some_of(keys);
+        format!("{keys} protects nothing: pool {} lacks {}=\"true\"", pool.name, names::ENABLED)
+    })
+}
+
+/// A warning if `enabled` stands on the Cluster.
+pub fn idle_on_cluster(cluster: &Cluster) -> Option<String> {
+    cluster.annotations.contains_key(names::ENABLED).then(|| {
+        format!("{} on Cluster {} protects nothing: set it on each MachineDeployment", names::ENABLED, cluster.name)
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,116 @@
+//! The small value types of settings. Each error is the cause, or empty if the forms say it all.
+
+use std::str::FromStr;
+
+use jiff::SignedDuration;
+
+use super::parse_duration;
+use crate::text::plain;
+
+/// How many of a Cluster's workers may be missing at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Budget {
+    Count(u32),
+    Percent(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replace {
+    AsConfigured,
+    DeleteFirst,
+    DeleteFirstIfNoSpare,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Forgive {
+    For(SignedDuration),
+    Forever,
+}
+
+/// The gates that an operator has switched off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Skip {
+    pub control_plane: bool,
+    pub preflight: bool,
+    pub hosts: bool,
+}
+
+impl Budget {
+    pub fn of(self, workers: u32) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (workers.saturating_mul(percent.into()) / 100).max(1),
+        }
+    }
+}
+
+impl FromStr for Budget {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_suffix('%') {
+            Some(percent) => match integer(percent.trim_end())? {
+                percent @ 1..=100 => Ok(Self::Percent(percent)),
+                _ => Err("it is not from 1% to 100%".to_owned()),
+            },
+            None => match integer(text)? {
+                0 => Err("0 could mean no limit or no rollout".to_owned()),
+                count => Ok(Self::Count(count)),
+            },
+        }
+    }
+}
+
+impl FromStr for Replace {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match letters(text).as_str() {
+            "asconfigured" => Ok(Self::AsConfigured),
+            "deletefirst" => Ok(Self::DeleteFirst),
+            "deletefirstifnospare" => Ok(Self::DeleteFirstIfNoSpare),
+            _ => Err(String::new()),
+        }
+    }
+}
+
+impl FromStr for Forgive {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("forever") { Ok(Self::Forever) } else { parse_duration(text).map(Self::For) }
+    }
+}
+
+impl FromStr for Skip {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut skip = Self::default();
+        for gate in text.split([',', '\n']) {
+            match letters(gate).as_str() {
+                "controlplanebusy" => skip.control_plane = true,
+                "preflightfailing" => skip.preflight = true,
+                "nosparehost" => skip.hosts = true,
+                "" | "none" => {}
+                _ => return Err(format!("\"{}\" cannot be skipped", plain(gate.trim()))),
+            }
+        }
+        Ok(skip)
+    }
+}
+
+pub(super) fn integer<T: FromStr>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| String::new())
+}
+
+/// A name in lower case, so that `DB` and `db` are one group.
+pub(super) fn name(text: &str) -> Result<String, String> {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || " -_.".contains(c));
+    if is_plain { Ok(text.to_lowercase()) } else { Err(String::new()) }
+}
+
+/// A keyword without its case, spaces or dashes.
+fn letters(text: &str) -> String {
+    text.replace(|c: char| c.is_whitespace() || c == '-' || c == '_', "").to_ascii_lowercase()
+}
