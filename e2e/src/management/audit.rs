@@ -1,0 +1,60 @@
+//! The API server's own account of who wrote what, and of which webhooks it called.
+
+use std::fs;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Management, pacer};
+use crate::Object;
+
+pub const LOG: &str = "audit.log";
+
+/// Every write of ours, and everyone's writes to MachineSets, which are all that our webhook can see.
+pub fn policy() -> Value {
+    let writes = ["create", "update", "patch", "delete"];
+    let sets = json!([{"group": "cluster.x-k8s.io", "resources": ["machinesets"]}]);
+    json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+        "rules": [
+            {"level": "Metadata", "verbs": writes, "users": [pacer::user()]},
+            {"level": "Metadata", "verbs": writes, "resources": sets},
+        ],
+    })
+}
+
+/// One attempt to write. It is logged a moment after it is answered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Audited {
+    pub uri: String,
+    pub name: String,
+    pub by_pacer: bool,
+    pub called_pacer: bool,
+}
+
+impl Management {
+    /// The audited writes in a namespace so far, oldest first.
+    pub fn audit(&self, namespace: &str) -> Result<Vec<Audited>> {
+        let log = fs::read_to_string(self.folder().join(LOG))?;
+        let needle = format!("/namespaces/{namespace}/");
+        // The last line may be only partly written.
+        let lines = log.split_inclusive('\n').filter(|l| l.ends_with('\n'));
+        lines
+            .filter(|line| line.contains(&needle))
+            .map(|line| Ok(audited(&Object(serde_json::from_str(line)?))))
+            .collect()
+    }
+}
+
+fn audited(event: &Object) -> Audited {
+    let mut annotations = event["annotations"].as_object().into_iter().flatten();
+    Audited {
+        uri: event.text("/requestURI").to_owned(),
+        name: event.text("/objectRef/name").to_owned(),
+        by_pacer: event.text("/user/username") == pacer::user(),
+        called_pacer: annotations.any(|(key, call)| {
+            key.starts_with("mutation.webhook.admission.k8s.io/")
+                && call.as_str().is_some_and(|c| c.contains("capi-pacer"))
+        }),
+    }
+}

@@ -1,0 +1,92 @@
+//! etcd and kube-apiserver.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::{Pki, audit};
+use crate::wait::lock;
+use crate::{Api, Process, free_port, tools};
+
+pub struct Kubernetes {
+    pub api: Api,
+    pub port: u16,
+    pub etcd_url: String,
+    pub kubeconfig: PathBuf,
+    folder: PathBuf,
+    api_server: Mutex<Option<Process>>,
+    _etcd: Process,
+}
+
+impl Kubernetes {
+    pub fn start(folder: &Path, pki: &Pki) -> Result<Self> {
+        let port = free_port()?;
+        let token = format!("{:032x}", fastrand::u128(..));
+        let kubeconfig = folder.join("admin.kubeconfig");
+        fs::write(&kubeconfig, pki.kubeconfig(port, &token))?;
+        let users = format!("{token},admin,admin,system:masters\n");
+        fs::write(folder.join("tokens.csv"), users)?;
+        fs::write(folder.join("audit.json"), audit::policy().to_string())?;
+
+        let etcd_url = format!("http://127.0.0.1:{}", free_port()?);
+        let kubernetes = Self {
+            api: pki.client(port, Some(&token))?,
+            _etcd: start_etcd(folder, &etcd_url)?,
+            api_server: Mutex::default(),
+            folder: folder.to_owned(),
+            port,
+            etcd_url,
+            kubeconfig,
+        };
+        kubernetes.restart_api_server()?;
+        Ok(kubernetes)
+    }
+
+    pub fn restart_api_server(&self) -> Result<()> {
+        let folder = self.folder.display();
+        let args = [
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            &format!("--secure-port={}", self.port),
+            &format!("--etcd-servers={}", self.etcd_url),
+            &format!("--tls-cert-file={folder}/pki/tls.crt"),
+            &format!("--tls-private-key-file={folder}/pki/tls.key"),
+            &format!("--token-auth-file={folder}/tokens.csv"),
+            &format!("--service-account-key-file={folder}/pki/sa.pub"),
+            &format!("--service-account-signing-key-file={folder}/pki/sa.key"),
+            "--service-account-issuer=https://localhost",
+            &format!("--audit-policy-file={folder}/audit.json"),
+            &format!("--audit-log-path={folder}/{}", audit::LOG),
+            "--authorization-mode=RBAC",
+            "--endpoint-reconciler-type=none",
+            // These two rely on controllers that do not run here.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ];
+        let mut running = lock(&self.api_server);
+        *running = None;
+        let program = tools::installed("bin/kube-apiserver")?;
+        let log = self.folder.join("kube-apiserver.log");
+        let process = running.insert(Process::spawn(&program, &args, THRIFTY, &log)?);
+        process.wait_ready(|| self.api.text("/readyz").map(drop))
+    }
+}
+
+/// Go programs collect garbage less often with this: the suite is short of CPU, not of memory.
+pub const THRIFTY: &[(&str, &str)] = &[("GOGC", "300")];
+
+fn start_etcd(folder: &Path, url: &str) -> Result<Process> {
+    let peer = format!("http://127.0.0.1:{}", free_port()?);
+    let args = [
+        format!("--data-dir={}/etcd", folder.display()),
+        format!("--listen-client-urls={url}"),
+        format!("--advertise-client-urls={url}"),
+        format!("--listen-peer-urls={peer}"),
+        format!("--initial-advertise-peer-urls={peer}"),
+        format!("--initial-cluster=default={peer}"),
+        "--unsafe-no-fsync".into(),
+    ];
+    let program = tools::installed("bin/etcd")?;
+    Process::spawn(&program, &args, THRIFTY, &folder.join("etcd.log"))
+}

@@ -1,0 +1,21 @@
+//! The end-to-end suite: one module for each topic. `docs/testing.md` says how to run it and how to add to it.
+
+mod bad_input;
+mod control_planes;
+mod edits;
+mod harness;
+mod held;
+mod outage;
+mod promises;
+
+fn main() -> std::process::ExitCode {
+    let mut scenarios = Vec::new();
+    scenarios.extend(promises::scenarios());
+    scenarios.extend(bad_input::scenarios());
+    scenarios.extend(control_planes::scenarios());
+    scenarios.extend(edits::scenarios());
+    scenarios.extend(harness::scenarios());
+    scenarios.extend(held::scenarios());
+    scenarios.extend(outage::scenarios());
+    e2e::run(scenarios)
+}

@@ -1,0 +1,69 @@
+//! While the manager is down, paced rollouts wait and everything else goes on.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use e2e::{ClusterSpec, Pool, PoolSpec, Result, Scenario, Site, eventually, scenario};
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![scenario!(only_paced_rollouts_wait_for_the_manager).alone()]
+}
+
+fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
+    let manager = site.management.start_manager(&[])?;
+    let paced = |name| PoolSpec::new(name, 2, (0, 1));
+    let pools = [
+        paced("resting"),
+        paced("paused"),
+        paced("unpaced").unpaced(),
+        paced("leaving"),
+        paced("waiting"),
+    ];
+    let (_, [resting, paused, unpaced, leaving, waiting]) =
+        site.start(ClusterSpec::default(), pools)?;
+    paused.set_paused(true)?;
+    drop(manager);
+
+    let down = unpaced.set_image("b")?;
+    for pool in [&leaving, &waiting] {
+        pool.set_image("b")?;
+        wait_for_a_failed_call(site, pool)?;
+    }
+    for pool in [&resting, &paused] {
+        pool.scale(1)?;
+        pool.wait("is lowered", |state, _| {
+            state.sets(&pool.name).all(|set| set.replicas() == 1)
+        })?;
+        pool.scale(2)?;
+    }
+    let opted_out = leaving.unset("enabled")?;
+    for pool in [&resting, &paused, &unpaced, &leaving] {
+        pool.wait_whole()?;
+    }
+    leaving.during(down..opted_out).untouched()?;
+    waiting.during(down..).untouched()?;
+
+    let _manager = site.management.start_manager(&[])?;
+    let back = site.mark("the manager is back")?;
+    waiting.wait_whole()?;
+    let history = site.history();
+    let resumed = history.first(back.., |state| state.serving("waiting") < 2);
+    // Cluster API's back-off grows to 1,000 s, so the manager must wake it.
+    let delay = history.elapsed(back..=resumed.context("it never rolled")?);
+    assert!(
+        delay < Duration::from_secs(31),
+        "it resumed after {delay:?}"
+    );
+    Ok(())
+}
+
+fn wait_for_a_failed_call(site: &Site, pool: &Pool) -> Result<()> {
+    eventually("Cluster API has tried to start the rollout", || {
+        let writes = site.management.audit(site.namespace())?;
+        let mut calls = writes.iter().filter(|write| write.called_pacer);
+        calls
+            .find(|call| call.name.starts_with(&pool.name))
+            .map(drop)
+            .context("it has not")
+    })
+}
