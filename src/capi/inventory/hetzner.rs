@@ -1,0 +1,65 @@
+//! Hetzner: hosts in the Machine's namespace, read at v1beta1 as the provider does.
+
+use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Requirement, Selector};
+
+use super::{Consumer, GROUP, Inventory, consumer_ref, first_fault, plain_host, selector};
+use crate::capi::kind::Kind;
+use crate::capi::object::{Decoded, Object};
+
+/// A host's disks must fit the machine's RAID setting. We say that as one more label to select by.
+const DISKS: &str = "(rootDeviceHints)";
+
+pub struct Hetzner;
+
+impl Inventory for Hetzner {
+    fn provider(&self) -> Provider {
+        Provider::Hetzner
+    }
+
+    fn template_kind(&self) -> Kind {
+        Kind::of(GROUP, "HetznerBareMetalMachineTemplate")
+    }
+
+    fn host_kind(&self) -> (Kind, &'static str) {
+        (Kind::of(GROUP, "HetznerBareMetalHost"), "v1beta1")
+    }
+
+    fn claim(&self, template: &Object) -> Decoded<Claim> {
+        let raid = template.get("spec.template.spec.installImage.swraid")? == Some(1);
+        let disks = [if raid { "raid" } else { "single" }, "unset"].map(str::to_owned);
+        let mut term = selector::of_template(template)?;
+        term.push(Requirement { key: DISKS.to_owned(), test: pacer_core::model::Test::In(disks.into()) });
+        Ok(Claim {
+            provider: self.provider(),
+            namespace: Some(template.namespace().to_owned()),
+            selector: Selector { terms: vec![term] },
+            ..Claim::default()
+        })
+    }
+
+    fn host(&self, object: &Object) -> Decoded<(Host, Option<Consumer>)> {
+        let consumer = consumer_ref(object)?;
+        let raid: Vec<String> = object.or_default("spec.rootDeviceHints.raid.wwn")?;
+        let disks = match (object.text("spec.rootDeviceHints.wwn")?, raid.len()) {
+            (None, 0) => "unset",
+            (Some(_), 0) => "single",
+            (None, 2..) => "raid",
+            _ => "invalid",
+        };
+        let mut host = plain_host(self.provider(), object);
+        host.labels.insert(DISKS.to_owned(), disks.to_owned());
+        host.in_use = consumer.is_some();
+        host.fault = host.fault.or(first_fault([
+            (object.or_default("spec.maintenanceMode")?, HostFault::InMaintenance),
+            (object.text("spec.status.errorMessage")?.is_some(), HostFault::InError),
+        ]));
+        host.phase = match object.text("spec.status.provisioningState")?.as_deref() {
+            None => HostPhase::Available,
+            Some("provisioned") => HostPhase::Provisioned,
+            Some("deprovisioning") => HostPhase::Cleaning,
+            Some("deleting") => HostPhase::Other,
+            Some(_) => HostPhase::Provisioning,
+        };
+        Ok((host, consumer))
+    }
+}

@@ -1,0 +1,75 @@
+//! Metal3: BareMetalHosts in the Machine's namespace. Both API versions of the template share paths.
+
+use jiff::{SignedDuration, Timestamp};
+use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Selector};
+
+use super::{Consumer, GROUP, Inventory, consumer_ref, first_fault, plain_host, selector};
+use crate::capi::kind::Kind;
+use crate::capi::object::{Decoded, Object};
+
+const REUSE_LABEL: &str = "infrastructure.cluster.x-k8s.io/node-reuse";
+
+pub struct Metal3;
+
+impl Inventory for Metal3 {
+    fn provider(&self) -> Provider {
+        Provider::Metal3
+    }
+
+    fn template_kind(&self) -> Kind {
+        Kind::of(GROUP, "Metal3MachineTemplate")
+    }
+
+    fn host_kind(&self) -> (Kind, &'static str) {
+        (Kind::of("metal3.io", "BareMetalHost"), "v1alpha1")
+    }
+
+    fn claim(&self, template: &Object) -> Decoded<Claim> {
+        Ok(Claim {
+            provider: self.provider(),
+            namespace: Some(template.namespace().to_owned()),
+            selector: Selector { terms: vec![selector::of_template(template)?] },
+            reuses_hosts: template.or_default("spec.nodeReuse")?,
+            ..Claim::default()
+        })
+    }
+
+    fn host(&self, object: &Object) -> Decoded<(Host, Option<Consumer>)> {
+        let reserved_for = object.label(REUSE_LABEL).map(str::to_owned);
+        // From CAPM3 1.14, a host that is kept for reuse names its Cluster as its consumer.
+        let is_kept = reserved_for.is_some() && object.text("spec.consumerRef.kind")?.as_deref() == Some("Cluster");
+        let consumer = consumer_ref(object)?.filter(|_| !is_kept);
+        let has = |annotation| object.annotation(annotation).is_some();
+        let plain = plain_host(self.provider(), object);
+        let host = Host {
+            in_use: consumer.is_some(),
+            reserved_for,
+            fault: plain.fault.or(first_fault([
+                (has("capm3.metal3.io/unhealthy") || has("capi.metal3.io/unhealthy"), HostFault::Unhealthy),
+                (object.text("status.errorMessage")?.is_some(), HostFault::InError),
+                (has("baremetalhost.metal3.io/paused"), HostFault::Paused),
+                // CAPM3 would claim it, but it would never provision.
+                (has("baremetalhost.metal3.io/detached"), HostFault::Detached),
+            ])),
+            phase: match object.text("status.provisioning.state")?.as_deref() {
+                Some("available" | "ready") => HostPhase::Available,
+                Some("provisioning") => HostPhase::Provisioning,
+                Some("provisioned") => HostPhase::Provisioned,
+                Some("deprovisioning") => HostPhase::Cleaning,
+                _ => HostPhase::Other,
+            },
+            provision_time: time_taken(object, "provision")?,
+            clean_time: time_taken(object, "deprovision")?,
+            ..plain
+        };
+        Ok((host, consumer))
+    }
+}
+
+fn time_taken(host: &Object, operation: &str) -> Decoded<Option<SignedDuration>> {
+    let time = |edge| host.get::<Timestamp>(&format!("status.operationHistory.{operation}.{edge}"));
+    Ok(time("start")?
+        .zip(time("end")?)
+        .map(|(start, end)| end.duration_since(start))
+        .filter(|taken| !taken.is_negative()))
+}

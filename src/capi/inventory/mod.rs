@@ -1,0 +1,65 @@
+//! The infrastructure providers whose hosts we can count, one to a file.
+
+mod hetzner;
+mod metal3;
+mod selector;
+mod tinkerbell;
+
+use pacer_core::model::{Claim, Host, HostFault, Provider};
+
+use super::kind::Kind;
+use super::object::{Decoded, Object};
+
+const GROUP: &str = "infrastructure.cluster.x-k8s.io";
+const ALL: [&dyn Inventory; 3] = [&metal3::Metal3, &tinkerbell::Tinkerbell, &hetzner::Hetzner];
+
+/// The namespace and name of the infrastructure machine that holds a host.
+pub type Consumer = (String, String);
+
+/// How one provider chooses hosts.
+pub trait Inventory: Sync {
+    fn provider(&self) -> Provider;
+    fn template_kind(&self) -> Kind;
+    /// The kind of its hosts, and the API version that `host` reads.
+    fn host_kind(&self) -> (Kind, &'static str);
+    /// Whether a Machine may take a host from any namespace.
+    fn spans_namespaces(&self) -> bool {
+        false
+    }
+    fn claim(&self, template: &Object) -> Decoded<Claim>;
+    fn host(&self, host: &Object) -> Decoded<(Host, Option<Consumer>)>;
+}
+
+pub fn all() -> impl Iterator<Item = &'static dyn Inventory> {
+    ALL.into_iter()
+}
+
+pub fn with_template(kind: &Kind) -> Option<&'static dyn Inventory> {
+    all().find(|inventory| inventory.template_kind() == *kind)
+}
+
+pub fn with_hosts(kind: &Kind) -> Option<&'static dyn Inventory> {
+    all().find(|inventory| inventory.host_kind().0 == *kind)
+}
+
+/// What every provider's hosts have in common.
+fn plain_host(provider: Provider, object: &Object) -> Host {
+    Host {
+        provider,
+        namespace: object.namespace().to_owned(),
+        name: object.name().to_owned(),
+        labels: object.metadata.labels.clone().unwrap_or_default(),
+        fault: object.deleting_since().map(|_| HostFault::Deleting),
+        ..Host::default()
+    }
+}
+
+/// The consumer in `spec.consumerRef`, as Metal3 and Hetzner write it.
+fn consumer_ref(host: &Object) -> Decoded<Option<Consumer>> {
+    let namespace = host.text("spec.consumerRef.namespace")?.unwrap_or_else(|| host.namespace().to_owned());
+    Ok(host.text("spec.consumerRef.name")?.map(|name| (namespace, name)))
+}
+
+fn first_fault(faults: impl IntoIterator<Item = (bool, HostFault)>) -> Option<HostFault> {
+    faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
+}

@@ -1,0 +1,19 @@
+//! From Cluster API's and its providers' objects to the core's model.
+//!
+//! Each object is cut down to a record as it arrives, the records are kept in a [`Store`], and a
+//! [`Snapshot`] joins them into a site.
+
+mod inventory;
+pub mod kind;
+mod object;
+pub mod read;
+mod record;
+mod snapshot;
+mod store;
+mod views;
+
+pub use kind::Kind;
+pub use object::Object;
+pub use record::Entry;
+pub use snapshot::Snapshot;
+pub use store::{Listing, Store};

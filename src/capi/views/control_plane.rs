@@ -1,0 +1,61 @@
+//! A control plane of any provider. A contract does not fix every path, so each known one is tried.
+
+use pacer_core::model::{ControlPlane, Counters};
+use serde::Deserialize;
+
+use crate::capi::kind::{Kind, Reference};
+use crate::capi::object::{Conditions, Decoded, Object};
+
+const UP_TO_DATE: [&str; 3] = ["status.upToDateReplicas", "status.v1beta2.upToDateReplicas", "status.updatedReplicas"];
+const AVAILABLE: [&str; 3] = ["status.availableReplicas", "status.v1beta2.availableReplicas", "status.readyReplicas"];
+const TEMPLATE: [&str; 4] = [
+    "spec.machineTemplate.spec.infrastructureRef",
+    "spec.machineTemplate.infrastructureRef",
+    "spec.infrastructureTemplate",
+    "spec.infrastructureRef",
+];
+const ROLLING: [(&str, &str); 2] = [("RollingOut", "True"), ("MachinesSpecUpToDate", "False")];
+
+/// These leave a counter out when it is 0, which is just when it matters most.
+const OMIT_ZERO_UP_TO_DATE: [&str; 2] = ["KThreesControlPlane", "RKE2ControlPlane"];
+const OMIT_ZERO_AVAILABLE: [&str; 3] = ["KThreesControlPlane", "RKE2ControlPlane", "TalosControlPlane"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    pub plane: ControlPlane,
+    pub template: Option<Reference>,
+}
+
+#[derive(Deserialize)]
+struct RunningVersion {
+    version: String,
+}
+
+pub fn read(kind: &Kind, object: &Object) -> Decoded<View> {
+    let total = object.get("status.replicas")?;
+    let zero_for = |kinds: &[&str]| total.and(kinds.contains(&&*kind.name).then_some(0));
+    let conditions: [Conditions; 2] =
+        [object.or_default("status.conditions")?, object.or_default("status.v1beta2.conditions")?];
+    let rolling = ROLLING.iter().find(|(name, status)| conditions.iter().any(|list| list.is(name, status)));
+    let versions: Vec<RunningVersion> = object.or_default("status.versions")?;
+    let plane = ControlPlane {
+        kind: kind.to_string(),
+        name: object.name().to_owned(),
+        behind: object.is_behind()?.unwrap_or(false),
+        replicas: object.get("spec.replicas")?,
+        counters: Counters {
+            total,
+            up_to_date: object.first(&UP_TO_DATE)?.or(zero_for(&OMIT_ZERO_UP_TO_DATE)),
+            available: object.first(&AVAILABLE)?.or(zero_for(&OMIT_ZERO_AVAILABLE)),
+        },
+        version: object.text("spec.version")?,
+        running_versions: if versions.is_empty() {
+            object.text("status.version")?.into_iter().collect()
+        } else {
+            versions.into_iter().map(|running| running.version).collect()
+        },
+        rolling: rolling.map(|(name, status)| format!("{name}={status}")),
+        ..ControlPlane::default()
+    };
+    Ok(View { plane, template: object.first(&TEMPLATE)? })
+}

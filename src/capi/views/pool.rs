@@ -1,0 +1,70 @@
+//! A MachineDeployment.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use pacer_core::model::{Condition, Pool};
+use pacer_core::names;
+
+use crate::capi::object::{Conditions, Decoded, Object, Undecodable};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    pub pool: Pool,
+    /// The revision of the set that Cluster API last took for the new one.
+    pub revision: Option<u64>,
+}
+
+pub fn read(object: &Object) -> Decoded<View> {
+    let deleting = object.deleting_since().is_some();
+    let replicas = if deleting { 0 } else { object.require("spec.replicas")? };
+    let on_delete = object.text("spec.rollout.strategy.type")?.as_deref() == Some("OnDelete");
+    let (max_surge, max_unavailable) = if on_delete { (0, 0) } else { limits(object, replicas)? };
+    let conditions: Conditions = object.or_default("status.conditions")?;
+    let ours = |name| {
+        conditions.get(name).map(|condition| Condition {
+            is_true: condition.status == "True",
+            reason: condition.reason.clone(),
+            message: condition.message.clone(),
+            since: condition.last_transition_time,
+            observed_generation: condition.observed_generation,
+        })
+    };
+    let pool = Pool {
+        name: object.name().to_owned(),
+        annotations: object.our_annotations(),
+        replicas,
+        max_surge,
+        max_unavailable,
+        on_delete,
+        version: object.text("spec.template.spec.version")?,
+        paused: object.or_default("spec.paused")?,
+        frozen: deleting || object.is_paused_by_annotation(),
+        behind: object.is_behind()?.unwrap_or(true),
+        from_topology: object.label("topology.cluster.x-k8s.io/owned").is_some(),
+        shrunk_at: conditions.since("ScalingDown", "False"),
+        held: ours(names::HELD_CONDITION),
+        stalled: ours(names::STALLED_CONDITION),
+        ..Pool::default()
+    };
+    Ok(View { pool, revision: object.annotation(names::REVISION).and_then(|text| text.parse().ok()) })
+}
+
+/// maxSurge rounds up and maxUnavailable down; if both come to 0, one Machine may be unavailable.
+fn limits(object: &Object, replicas: u32) -> Decoded<(u32, u32)> {
+    let surge =
+        hundredths(object, "spec.rollout.strategy.rollingUpdate.maxSurge", replicas)?.unwrap_or(100).div_ceil(100);
+    let unavailable =
+        hundredths(object, "spec.rollout.strategy.rollingUpdate.maxUnavailable", replicas)?.unwrap_or(0) / 100;
+    Ok((surge, unavailable.max((surge == 0).into()).min(replicas)))
+}
+
+fn hundredths(object: &Object, path: &str, replicas: u32) -> Decoded<Option<u32>> {
+    let Some(limit) = object.get(path)? else { return Ok(None) };
+    let scaled = match limit {
+        IntOrString::Int(count) => u32::try_from(count).ok().map(|count| count.saturating_mul(100)),
+        IntOrString::String(text) => text
+            .strip_suffix('%')
+            .and_then(|percent| percent.parse().ok())
+            .map(|percent| replicas.saturating_mul(percent)),
+    };
+    scaled.map(Some).ok_or_else(|| Undecodable::at(path, "it is neither a count nor a percentage"))
+}

@@ -1,0 +1,52 @@
+//! A MachineSet.
+
+use pacer_core::marks::Marks;
+use pacer_core::model::{DeletionOrder, MachineSet, Template};
+use pacer_core::{names, settings};
+
+use super::template::skipped_checks;
+use crate::capi::kind::{Kind, Reference};
+use crate::capi::object::{Decoded, Object, Undecodable};
+use crate::scope::WATCH_FILTER_LABEL;
+
+const KUBEADM_TEMPLATE: Kind = Kind::of("bootstrap.cluster.x-k8s.io", "KubeadmConfigTemplate");
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    pub set: MachineSet,
+    pub pool: Option<String>,
+    pub watch_filter: Option<String>,
+    pub infrastructure: Reference,
+    pub bootstrap: Option<Reference>,
+}
+
+pub fn read(object: &Object) -> Decoded<View> {
+    let bootstrap: Option<Reference> = object.get("spec.template.spec.bootstrap.configRef")?;
+    let revision = object.annotation(names::REVISION).unwrap_or("0").parse();
+    let set = MachineSet {
+        name: object.name().to_owned(),
+        revision: revision.map_err(|cause| Undecodable::at(names::REVISION, cause))?,
+        replicas: if object.deleting_since().is_some() { 0 } else { object.require("spec.replicas")? },
+        marks: Marks::read(|key| object.annotation(key)),
+        enabled: settings::is_enabled(object.annotation(names::ENABLED)),
+        deletion_order: match object.text("spec.deletion.order")?.as_deref() {
+            Some("Newest") => DeletionOrder::Newest,
+            Some("Oldest") => DeletionOrder::Oldest,
+            _ => DeletionOrder::ByName,
+        },
+        template: Template {
+            version: object.text("spec.template.spec.version")?,
+            kubeadm: bootstrap.as_ref().is_some_and(|reference| reference.kind == KUBEADM_TEMPLATE),
+            skipped_checks: skipped_checks(object),
+            ..Template::default()
+        },
+        ..MachineSet::default()
+    };
+    Ok(View {
+        set,
+        pool: object.owner("MachineDeployment", "cluster.x-k8s.io/deployment-name"),
+        watch_filter: object.label(WATCH_FILTER_LABEL).map(str::to_owned),
+        infrastructure: object.require("spec.template.spec.infrastructureRef")?,
+        bootstrap,
+    })
+}
