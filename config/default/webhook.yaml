@@ -1,0 +1,51 @@
+# The match conditions say `concerns` of core/src/admission.rs in CEL; a test holds the two together.
+# A write that they do not match never reaches us, so it works while we are down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: capi-pacer
+  annotations:
+    cert-manager.io/inject-ca-from: capi-pacer-system/capi-pacer-webhook
+webhooks:
+  - name: machineset.capi-pacer.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: capi-pacer-system
+        name: capi-pacer-webhook
+        path: /mutate-machineset
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: 10
+    rules:
+      - apiGroups: [cluster.x-k8s.io]
+        apiVersions: [v1beta2]
+        operations: [CREATE, UPDATE]
+        resources: [machinesets]
+    matchConditions:
+      - name: enabled
+        expression: >-
+          object.metadata.?annotations[?'capi-pacer.io/enabled'].orValue('false').trim().lowerAscii() != 'false'
+      # Clamping a restore or a move would delete every Machine of the set.
+      - name: watched-writer
+        expression: >-
+          oldObject == null
+          ? request.options.?fieldManager.orValue('') == 'capi-machinedeployment'
+          : request.options.?fieldManager.orValue('') != 'capi-pacer' && !has(object.metadata.deletionTimestamp)
+      # `[x].exists(name, ...)` is how CEL names a value.
+      - name: begins-steps-or-withdraws
+        expression: >-
+          [object.metadata.?annotations.orValue({})].exists(new,
+          [oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})].exists(old,
+          [oldObject == null ? 0 : oldObject.spec.?replicas.orValue(0)].exists(have,
+          [object.spec.?replicas.orValue(have)].exists(want,
+          [new[?'machinedeployment.clusters.x-k8s.io/desired-replicas'].orValue('')].exists(desired,
+          [old[?'capi-pacer.io/wanted'].orValue('')].exists(wanted,
+          new[?'machinedeployment.clusters.x-k8s.io/revision'].orValue('1')
+          != old[?'machinedeployment.clusters.x-k8s.io/revision'].orValue('1')
+          || want < have && desired.matches('^[0-9]{1,9}$') && want < int(desired)
+          || want > have && 'capi-pacer.io/rollout' in old
+          || wanted.matches('^[0-9]{1,9}( by patch)?$') && (want != have
+          || !wanted.endsWith(' by patch') && request.options.?fieldManager.orValue('') == 'capi-machinedeployment')
+          ))))))
