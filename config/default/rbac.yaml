@@ -1,0 +1,48 @@
+# What pacing needs. No Secrets, and no right to create or delete any Cluster API object.
+# clusterctl deletes a ClusterRole only if its name starts with the namespace's.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capi-pacer-system-manager
+rules:
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters, machinedeployments]
+    verbs: [get, list, watch]
+  # Permits on sets, and upstream's own annotations on Machines.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinesets, machines]
+    verbs: [get, list, watch, patch]
+  # Our two conditions.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments/status]
+    verbs: [patch]
+  # Control planes and templates of any provider, and Hetzner's hosts.
+  - apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  - apiGroups: [metal3.io]
+    resources: [baremetalhosts]
+    verbs: [get, list, watch]
+  - apiGroups: [tinkerbell.org]
+    resources: [hardware]
+    verbs: [get, list, watch]
+  # The contract label that says which version of a provider's kind to read.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: capi-pacer-system-manager
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: capi-pacer-system-manager
+subjects:
+  - kind: ServiceAccount
+    name: capi-pacer-manager
+    namespace: capi-pacer-system

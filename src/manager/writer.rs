@@ -1,0 +1,132 @@
+//! The one writer. It only patches, so it never drops a field that it does not know.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::core::ObjectMeta;
+use kube::{Api, Client};
+use pacer_core::names;
+use pacer_core::plan::{MachineWrite, SetWrite, Write};
+use serde_json::{Map, Value, json};
+
+use super::cache::Cache;
+use crate::capi::read::{self, CallError};
+use crate::capi::{Kind, Object, kind};
+
+/// The API server's limit on an Event's note.
+const MAX_NOTE_BYTES: usize = 1024;
+
+pub struct Writer {
+    client: Client,
+    cache: Arc<Cache>,
+    instance: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+impl Writer {
+    pub fn new(client: Client, cache: Arc<Cache>) -> Self {
+        Self { client, cache, instance: std::env::var("POD_NAME").unwrap_or_else(|_| names::US.to_owned()) }
+    }
+
+    /// Makes one pool's writes in order, and none after one that fails.
+    pub async fn carry_out(&self, namespace: &str, writes: &[Write]) -> Result<()> {
+        for write in writes {
+            let (kind, name, patch) = match write {
+                Write::Set(write) => (kind::SET, &write.name, set_patch(write)),
+                Write::Machine(write) => (kind::MACHINE, &write.name, machine_patch(write)),
+            };
+            let params = PatchParams { field_manager: Some(names::US.to_owned()), ..PatchParams::default() };
+            match self.send(self.api(&kind, namespace).patch(name, &params, &Patch::Merge(&patch))).await {
+                Ok(object) => self.cache.put_written(&kind, &object),
+                // It has changed or gone since the snapshot, so this plan is void for the pool.
+                Err(error) if matches!(error.code(), Some(404 | 409)) => {
+                    self.cache.change(namespace, |_| true);
+                    return Ok(());
+                }
+                Err(error) => return Err(error).with_context(|| format!("cannot patch {kind} {namespace}/{name}")),
+            }
+            tracing::info!(namespace, %kind, name, %patch, "patched");
+        }
+        Ok(())
+    }
+
+    /// Makes these our only conditions on the pool. Those of other field managers stay.
+    pub async fn set_conditions(&self, namespace: &str, pool: &str, conditions: &[Condition]) -> Result<()> {
+        let resource = kind::POOL.resource();
+        let status = if conditions.is_empty() { json!({}) } else { json!({ "conditions": conditions }) };
+        let patch =
+            Patch::Apply(json!({ "apiVersion": resource.api_version, "kind": resource.kind, "status": status }));
+        match self
+            .send(self.api(&kind::POOL, namespace).patch_status(pool, &PatchParams::apply(names::US).force(), &patch))
+            .await
+        {
+            Ok(object) => self.cache.put_written(&kind::POOL, &object),
+            Err(error) if error.code() == Some(404) => {}
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot set the conditions of {namespace}/{pool}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// An Event is a courtesy: one that is lost is logged, and not tried again.
+    pub async fn emit(&self, regarding: ObjectReference, severity: Severity, reason: &str, note: &str) {
+        let (namespace, name) =
+            (regarding.namespace.clone().unwrap_or_default(), regarding.name.clone().unwrap_or_default());
+        tracing::info!(namespace, name, reason, "{note}");
+        let event = Event {
+            metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
+            event_time: Some(MicroTime(Timestamp::now())),
+            reporting_controller: Some("capi-pacer.io/manager".to_owned()),
+            reporting_instance: Some(self.instance.clone()),
+            action: Some("Pace".to_owned()),
+            type_: Some(format!("{severity:?}")),
+            reason: Some(reason.to_owned()),
+            note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
+            regarding: Some(regarding),
+            ..Event::default()
+        };
+        let events = Api::<Event>::namespaced(self.client.clone(), &namespace);
+        if let Err(error) = self.send(events.create(&PostParams::default(), &event)).await {
+            tracing::warn!(namespace, name, %error, "cannot create an Event");
+        }
+    }
+
+    /// Every write passes here.
+    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+        read::call(request).await
+    }
+
+    fn api(&self, kind: &Kind, namespace: &str) -> Api<Object> {
+        Api::namespaced_with(self.client.clone(), namespace, &kind.resource())
+    }
+}
+
+fn set_patch(write: &SetWrite) -> Value {
+    let disable = write.disable.then_some((names::ENABLED, None));
+    let mut patch = annotate(&write.resource_version, write.marks.annotations().into_iter().chain(disable));
+    if let Some(replicas) = write.replicas {
+        patch["spec"] = json!({ "replicas": replicas });
+    }
+    patch
+}
+
+fn machine_patch(write: &MachineWrite) -> Value {
+    annotate(&write.resource_version, [(write.annotation, write.present.then(|| names::US.to_owned()))])
+}
+
+/// A merge patch that fails with a conflict if the object is no longer the one that was planned for.
+fn annotate(resource_version: &str, annotations: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Value {
+    let annotations: Map<_, _> = annotations.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect();
+    json!({ "metadata": { "resourceVersion": resource_version, "annotations": annotations } })
+}
