@@ -44,10 +44,7 @@ impl Api {
         let _runtime = RUNTIME.enter();
         config.default_retry = false;
         config.disable_compression = true;
-        Ok(Self {
-            client: Client::try_from(config)?,
-            namespace: None,
-        })
+        Ok(Self { client: Client::try_from(config)?, namespace: None })
     }
 
     /// A client of plain HTTP.
@@ -56,10 +53,7 @@ impl Api {
     }
 
     pub fn within(&self, namespace: &str) -> Self {
-        Self {
-            client: self.client.clone(),
-            namespace: Some(namespace.to_owned()),
-        }
+        Self { client: self.client.clone(), namespace: Some(namespace.to_owned()) }
     }
 
     pub fn client(&self) -> Client {
@@ -79,8 +73,7 @@ impl Api {
             anyhow::ensure!(status.is_success(), Refused { code, body });
             Ok(body)
         };
-        block_on(async { tokio::time::timeout(*PATIENCE, exchange).await? })
-            .with_context(|| format!("{method} {path}"))
+        block_on(async { tokio::time::timeout(*PATIENCE, exchange).await? }).with_context(|| format!("{method} {path}"))
     }
 
     pub fn text(&self, path: &str) -> Result<String> {
@@ -170,11 +163,7 @@ impl Api {
                 }],
             },
         });
-        self.apply(
-            kinds::CRD,
-            &format!("{}.{}", kind.plural, kind.group()),
-            crd,
-        )?;
+        self.apply(kinds::CRD, &format!("{}.{}", kind.plural, kind.group()), crd)?;
         self.wait_served(kind.api_version, kind.plural)
     }
 

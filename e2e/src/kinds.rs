@@ -13,12 +13,7 @@ pub struct Kind {
 
 impl Kind {
     pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self {
-            api_version,
-            name,
-            plural,
-            namespaced: true,
-        }
+        Self { api_version, name, plural, namespaced: true }
     }
 
     pub const fn cluster_scoped(mut self) -> Self {
@@ -58,16 +53,10 @@ pub const SET: Kind = Kind::new(CORE, "MachineSet", "machinesets");
 pub const MACHINE: Kind = Kind::new(CORE, "Machine", "machines");
 pub const HEALTH_CHECK: Kind = Kind::new(CORE, "MachineHealthCheck", "machinehealthchecks");
 
-pub const KUBEADM_CONTROL_PLANE: Kind = Kind::new(
-    "controlplane.cluster.x-k8s.io/v1beta2",
-    "KubeadmControlPlane",
-    "kubeadmcontrolplanes",
-);
-pub const KUBEADM_CONFIG_TEMPLATE: Kind = Kind::new(
-    "bootstrap.cluster.x-k8s.io/v1beta2",
-    "KubeadmConfigTemplate",
-    "kubeadmconfigtemplates",
-);
+pub const KUBEADM_CONTROL_PLANE: Kind =
+    Kind::new("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlane", "kubeadmcontrolplanes");
+pub const KUBEADM_CONFIG_TEMPLATE: Kind =
+    Kind::new("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfigTemplate", "kubeadmconfigtemplates");
 
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
 pub const EVENT: Kind = Kind::new("events.k8s.io/v1", "Event", "events");
@@ -76,9 +65,5 @@ pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces").cluster_s
 pub const NODE: Kind = Kind::new("v1", "Node", "nodes").cluster_scoped();
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
-pub const CRD: Kind = Kind::new(
-    "apiextensions.k8s.io/v1",
-    "CustomResourceDefinition",
-    "customresourcedefinitions",
-)
-.cluster_scoped();
+pub const CRD: Kind =
+    Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions").cluster_scoped();

@@ -23,12 +23,7 @@ pub struct Process {
 
 impl Process {
     /// Appends its output to `log`. It gets only the variables in `env`, so no ambient kubeconfig or proxy.
-    pub fn spawn(
-        program: &Path,
-        args: &[impl AsRef<OsStr>],
-        env: &[(&str, &str)],
-        log: &Path,
-    ) -> Result<Self> {
+    pub fn spawn(program: &Path, args: &[impl AsRef<OsStr>], env: &[(&str, &str)], log: &Path) -> Result<Self> {
         let output = File::options().create(true).append(true).open(log)?;
         let child = Command::new("/bin/sh")
             .args(["-c", TETHER, "sh"])
@@ -53,9 +48,8 @@ impl Process {
 
     /// Sends the signal of this name, such as `TERM` or `STOP`.
     pub fn signal(&self, name: &str) -> Result<()> {
-        let status = Command::new("/bin/sh")
-            .args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()])
-            .status()?;
+        let status =
+            Command::new("/bin/sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]).status()?;
         ensure!(status.success(), "could not send SIG{name}");
         Ok(())
     }
@@ -130,19 +124,13 @@ mod tests {
             &[("AS_PARENT", &id_file.to_string_lossy())],
             &folder.path().join("parent"),
         )?;
-        let id: u32 = eventually("it has a child", || {
-            Ok(fs::read_to_string(&id_file)?.parse()?)
-        })?;
+        let id: u32 = eventually("it has a child", || Ok(fs::read_to_string(&id_file)?.parse()?))?;
         // A zombie has no command line.
         let runs = || fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty());
-        eventually("the child runs", || {
-            runs().then_some(()).context("it does not")
-        })?;
+        eventually("the child runs", || runs().then_some(()).context("it does not"))?;
 
         parent.signal("KILL")?;
 
-        eventually("the child is dead", || {
-            (!runs()).then_some(()).context("it runs")
-        })
+        eventually("the child is dead", || (!runs()).then_some(()).context("it runs"))
     }
 }

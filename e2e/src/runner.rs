@@ -43,13 +43,7 @@ macro_rules! scenario {
 
 impl Scenario {
     pub fn new(name: String, play: impl FnOnce(&Site) -> Result<()> + Send + 'static) -> Self {
-        Self {
-            name,
-            needs: Needs::Shared(Release::V1_14),
-            quick: false,
-            provider: &Metal3,
-            play: Box::new(play),
-        }
+        Self { name, needs: Needs::Shared(Release::V1_14), quick: false, provider: &Metal3, play: Box::new(play) }
     }
 
     pub fn on(mut self, release: Release) -> Self {
@@ -87,24 +81,19 @@ impl Scenario {
 
     fn play_in(self, management: &Management) -> Result<()> {
         let site = Site::new(management, &self.slug(), self.provider)?;
-        let played =
-            catch_unwind(AssertUnwindSafe(|| (self.play)(&site))).unwrap_or_else(|panic| {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied());
-                Err(anyhow!("{}", text.unwrap_or("it panicked")))
-            });
+        let played = catch_unwind(AssertUnwindSafe(|| (self.play)(&site))).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied());
+            Err(anyhow!("{}", text.unwrap_or("it panicked")))
+        });
         let history = site.history();
-        let file = management
-            .folder()
-            .join(format!("{}.timeline", site.namespace()));
+        let file = management.folder().join(format!("{}.timeline", site.namespace()));
         std::fs::write(file, history.to_string())?;
-        played
-            .and_then(|()| history.keeps_strict_surge())
-            .map_err(|error| {
-                management.keep_logs();
-                let logs = management.folder().display();
-                anyhow!("{history}\n{error:#}\nThe logs are in {logs}")
-            })
+        played.and_then(|()| history.keeps_strict_surge()).map_err(|error| {
+            management.keep_logs();
+            let logs = management.folder().display();
+            anyhow!("{history}\n{error:#}\nThe logs are in {logs}")
+        })
     }
 }
 
@@ -137,9 +126,7 @@ impl Clusters {
         };
         let started = cell.get_or_init(|| {
             let management = Management::start(name, Setup::Core(release))?;
-            let manager = management
-                .start_manager(&[])
-                .inspect_err(|_| management.keep_logs())?;
+            let manager = management.start_manager(&[]).inspect_err(|_| management.keep_logs())?;
             Ok((manager, management))
         });
         let (_, management) = started.as_ref().map_err(|error| anyhow!("{error:#}"))?;
@@ -165,11 +152,7 @@ pub fn run(mut scenarios: Vec<Scenario>) -> ExitCode {
     scenarios.sort_by_key(|scenario| scenario.needs != Needs::Own(Setup::Kubeadm));
     let trial = |scenario: Scenario| {
         let clusters = clusters.clone();
-        Trial::test(scenario.name.clone(), move || {
-            clusters
-                .play(scenario)
-                .map_err(|error| format!("{error:#}").into())
-        })
+        Trial::test(scenario.name.clone(), move || clusters.play(scenario).map_err(|error| format!("{error:#}").into()))
     };
     let trials = scenarios.into_iter().map(trial).collect();
     libtest_mimic::run(&arguments, trials).exit_code()

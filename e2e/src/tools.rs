@@ -52,9 +52,7 @@ pub fn kustomize(folder: &str) -> Result<Vec<Value>> {
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let (variable, rest) = piece.split_once('}').context("an unclosed variable")?;
-        let (_, default) = variable
-            .split_once(":=")
-            .with_context(|| format!("{variable} has no default"))?;
+        let (_, default) = variable.split_once(":=").with_context(|| format!("{variable} has no default"))?;
         text.extend([default, rest]);
     }
     documents(&text)

@@ -41,7 +41,5 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Result<T>) -> Result
 
 /// Locks a mutex that a failed assertion in another scenario may have poisoned.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -9,9 +9,7 @@ const MACHINES: u8 = 8;
 fn main() -> Result<()> {
     let management = Management::start("overhead", Setup::Core(Release::V1_14))?;
     let _manager = management.start_manager(&[])?;
-    println!(
-        "{MACHINES} Machines a pool\nsurge/unavailable   unpaced     paced   added for each Machine"
-    );
+    println!("{MACHINES} Machines a pool\nsurge/unavailable   unpaced     paced   added for each Machine");
     for limits @ (surge, unavailable) in [(0, 1), (1, 0)] {
         let site = Site::new(&management, &format!("surge-{surge}"), &Metal3)?;
         let pool = |name| PoolSpec::new(name, MACHINES.into(), limits);
@@ -25,8 +23,7 @@ fn main() -> Result<()> {
             let (new, history) = (pool.machines(), site.history());
             let end = history.first(edit.., |state| {
                 let machines = || state.machines(&pool.name);
-                machines().map(e2e::Object::name).eq(&new)
-                    && machines().all(|m| state.is_serving(m))
+                machines().map(e2e::Object::name).eq(&new) && machines().all(|m| state.is_serving(m))
             });
             *took = history.elapsed(edit..=end.unwrap_or(edit)).as_secs_f64();
         }

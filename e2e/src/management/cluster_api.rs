@@ -43,14 +43,10 @@ fn install_crd(api: &Api, mut crd: Value) -> Result<()> {
     let versions = crd["spec"]["versions"].as_array_mut();
     let versions = versions.context("a CRD has no versions")?;
     versions.retain(|version| version["storage"] == true);
-    crd["metadata"]["labels"] =
-        json!({"cluster.x-k8s.io/v1beta2": "v1beta2", "clusterctl.cluster.x-k8s.io": ""});
+    crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/v1beta2": "v1beta2", "clusterctl.cluster.x-k8s.io": ""});
     let crd = api.apply_manifest(&crd)?;
     let (group, version) = (crd.text("/spec/group"), crd.text("/spec/versions/0/name"));
-    api.wait_served(
-        &format!("{group}/{version}"),
-        crd.text("/spec/names/plural"),
-    )
+    api.wait_served(&format!("{group}/{version}"), crd.text("/spec/names/plural"))
 }
 
 fn start_manager(management: &Management, component: &str) -> Result<Process> {
@@ -58,9 +54,7 @@ fn start_manager(management: &Management, component: &str) -> Result<Process> {
     let name = format!("capi-{}", component.replace('/', "-"));
     for mut configuration in manifests(component, "webhooks.yaml")? {
         configuration["metadata"]["name"] = name.as_str().into();
-        management
-            .pki
-            .redirect_webhooks(&mut configuration, webhook);
+        management.pki.redirect_webhooks(&mut configuration, webhook);
         management.api().apply_manifest(&configuration)?;
     }
     let args = [

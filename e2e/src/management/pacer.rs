@@ -52,10 +52,7 @@ impl Management {
         }
         // The authorizer learns of new bindings from a watch.
         let account = self.https(self.api_server_port(), Some(&self.pacer_token()?))?;
-        let crds = format!(
-            "{}?limit=1&labelSelector=none",
-            account.path(crate::kinds::CRD)
-        );
+        let crds = format!("{}?limit=1&labelSelector=none", account.path(crate::kinds::CRD));
         eventually("our RBAC is in force", || account.text(&crds))?;
         let endpoints = webhook.endpoints.clone();
         *installed = Some(Installation { webhook });
@@ -66,9 +63,7 @@ impl Management {
     pub fn pacer_token(&self) -> Result<String> {
         let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{ACCOUNT}/token");
         let request = json!({"spec": {"expirationSeconds": 86_400}});
-        let answer = self
-            .api()
-            .json("POST", &path, "application/json", &request)?;
+        let answer = self.api().json("POST", &path, "application/json", &request)?;
         Ok(answer.text("/status/token").to_owned())
     }
 
@@ -102,13 +97,7 @@ impl Management {
         args.extend(flags);
         let env = [("POD_NAME", name.as_str()), ("POD_NAMESPACE", NAMESPACE)];
         let log = self.folder().join(format!("{name}.log"));
-        Ok(Manager {
-            process: Process::spawn(program, &args, &env, &log)?,
-            name,
-            webhook_port,
-            health_port,
-            endpoints,
-        })
+        Ok(Manager { process: Process::spawn(program, &args, &env, &log)?, name, webhook_port, health_port, endpoints })
     }
 }
 

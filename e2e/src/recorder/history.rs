@@ -90,11 +90,7 @@ impl History {
     }
 
     /// The first moment in the span at which `holds` did.
-    pub fn first(
-        &self,
-        span: impl RangeBounds<Mark>,
-        mut holds: impl FnMut(&State) -> bool,
-    ) -> Option<Mark> {
+    pub fn first(&self, span: impl RangeBounds<Mark>, mut holds: impl FnMut(&State) -> bool) -> Option<Mark> {
         let mut found = None;
         self.replay(&span, |change, _, state| {
             found = found.or_else(|| holds(state).then_some(change.mark));
@@ -118,11 +114,7 @@ impl History {
 
     /// The time between the first and last changes of the span.
     pub fn elapsed(&self, span: impl RangeBounds<Mark>) -> Duration {
-        let mut times = self
-            .0
-            .iter()
-            .filter(|c| span.contains(&c.mark))
-            .map(|c| c.at);
+        let mut times = self.0.iter().filter(|c| span.contains(&c.mark)).map(|c| c.at);
         let ends = times.next().zip(times.next_back());
         ends.map(|(first, last)| last - first).unwrap_or_default()
     }
@@ -131,43 +123,36 @@ impl History {
         let mut record = Record::default();
         let mut sets = Vec::new();
         let mut previous: Option<(Instant, usize)> = None;
-        self.replay(
-            &(Bound::Unbounded, span.end_bound()),
-            |change, before, state| {
-                let object = &change.object;
-                let ours = object.pool().is_some_and(|pool| pools.contains(&pool));
-                if ours && change.kind == SET && before.is_none() {
-                    sets.push(object.name().to_owned());
+        self.replay(&(Bound::Unbounded, span.end_bound()), |change, before, state| {
+            let object = &change.object;
+            let ours = object.pool().is_some_and(|pool| pools.contains(&pool));
+            if ours && change.kind == SET && before.is_none() {
+                sets.push(object.name().to_owned());
+            }
+            if !span.contains(&change.mark) {
+                return;
+            }
+            if ours && change.kind == MACHINE {
+                if before.is_none() {
+                    record.created.push(object.name().to_owned());
                 }
-                if !span.contains(&change.mark) {
-                    return;
+                if (change.gone || object.is_deleting()) && !before.is_some_and(Object::is_deleting) {
+                    record.deleted.push(object.name().to_owned());
                 }
-                if ours && change.kind == MACHINE {
-                    if before.is_none() {
-                        record.created.push(object.name().to_owned());
-                    }
-                    if (change.gone || object.is_deleting())
-                        && !before.is_some_and(Object::is_deleting)
-                    {
-                        record.deleted.push(object.name().to_owned());
-                    }
-                }
-                let machines = pools.iter().flat_map(|pool| state.machines(pool)).count();
-                record.most_machines = record.most_machines.max(machines);
+            }
+            let machines = pools.iter().flat_map(|pool| state.machines(pool)).count();
+            record.most_machines = record.most_machines.max(machines);
 
-                let down = pools.iter().map(|pool| down(state, pool)).sum();
-                record.most_down = record.most_down.max(down);
-                if let Some((since, down)) = previous.replace((change.at, down)) {
-                    record.node_time_lost += (0..down).map(|_| change.at - since).sum::<Duration>();
-                }
+            let down = pools.iter().map(|pool| down(state, pool)).sum();
+            record.most_down = record.most_down.max(down);
+            if let Some((since, down)) = previous.replace((change.at, down)) {
+                record.node_time_lost += (0..down).map(|_| change.at - since).sum::<Duration>();
+            }
 
-                let replicas = |set: &String| state.get(SET, set).map_or(0, Object::replicas);
-                record
-                    .set_replicas
-                    .push(sets.iter().map(replicas).collect());
-                record.set_replicas.dedup();
-            },
-        );
+            let replicas = |set: &String| state.get(SET, set).map_or(0, Object::replicas);
+            record.set_replicas.push(sets.iter().map(replicas).collect());
+            record.set_replicas.dedup();
+        });
         record
     }
 
@@ -188,9 +173,7 @@ impl History {
                 && state.machines(pool.name()).count() > limits[pool.name()]
             {
                 let (machine, limit) = (object.name(), limits[pool.name()]);
-                verdict = Err(anyhow::anyhow!(
-                    "{machine} took its pool past {limit} Machines"
-                ));
+                verdict = Err(anyhow::anyhow!("{machine} took its pool past {limit} Machines"));
             }
         });
         verdict

@@ -91,9 +91,7 @@ impl Mirror {
 
     /// Waits until `find` finds something in the current state.
     pub fn wait_for<T>(&self, what: &str, mut find: impl FnMut(&State) -> Option<T>) -> Result<T> {
-        self.seen
-            .wait(*PATIENCE, |log| find(&log.now))
-            .with_context(|| format!("gave up waiting until {what}"))
+        self.seen.wait(*PATIENCE, |log| find(&log.now)).with_context(|| format!("gave up waiting until {what}"))
     }
 
     pub fn wait(&self, what: &str, mut holds: impl FnMut(&State) -> bool) -> Result<()> {
@@ -136,18 +134,12 @@ impl Mirror {
 
     /// Sets an annotation, or with `None` removes it.
     pub fn annotate(&self, kind: Kind, name: &str, key: &str, value: Option<&str>) -> Result<Mark> {
-        self.edit(
-            kind,
-            name,
-            &json!({"metadata": {"annotations": {key: value}}}),
-        )
+        self.edit(kind, name, &json!({"metadata": {"annotations": {key: value}}}))
     }
 
     pub fn delete(&self, kind: Kind, name: &str) -> Result<()> {
         self.api.delete(kind, name)?;
-        self.wait(&format!("{name} is deleting"), |state| {
-            state.get(kind, name).is_none_or(Object::is_deleting)
-        })
+        self.wait(&format!("{name} is deleting"), |state| state.get(kind, name).is_none_or(Object::is_deleting))
     }
 
     fn shown(&self, kind: Kind, written: Object) -> Result<Object> {
@@ -172,12 +164,10 @@ impl Drop for Mirror {
 impl Seen {
     fn wait<T>(&self, timeout: Duration, mut find: impl FnMut(&Log) -> Option<T>) -> Option<T> {
         let mut found = None;
-        let waited = self
-            .changed
-            .wait_timeout_while(lock(&self.log), timeout, |log| {
-                found = find(log);
-                found.is_none()
-            });
+        let waited = self.changed.wait_timeout_while(lock(&self.log), timeout, |log| {
+            found = find(log);
+            found.is_none()
+        });
         drop(waited.unwrap_or_else(PoisonError::into_inner));
         found
     }
@@ -205,13 +195,7 @@ impl Log {
         let version = object.resource_version();
         let newest = self.newest.entry(kind).or_default();
         *newest = version.max(*newest);
-        let change = Change {
-            mark: Mark::of(&object),
-            at: Instant::now(),
-            kind,
-            object: Arc::new(object),
-            gone,
-        };
+        let change = Change { mark: Mark::of(&object), at: Instant::now(), kind, object: Arc::new(object), gone };
         self.now.absorb(&change);
         self.changes.push(change);
     }

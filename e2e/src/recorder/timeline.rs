@@ -55,10 +55,7 @@ fn pool(pool: &Object) -> String {
 
 fn set(set: &Object) -> String {
     let revision = set.annotation("machinedeployment.clusters.x-k8s.io/revision");
-    let mut parts = vec![
-        format!("revision {}", revision.unwrap_or("none")),
-        format!("{} replicas", set.replicas()),
-    ];
+    let mut parts = vec![format!("revision {}", revision.unwrap_or("none")), format!("{} replicas", set.replicas())];
     for note in ["wanted", "permit", "rollout"] {
         let value = set.annotation(&format!("capi-pacer.io/{note}"));
         parts.extend(value.map(|value| format!("{note} {value}")));

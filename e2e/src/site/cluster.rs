@@ -25,8 +25,7 @@ impl Site<'_> {
     ) -> Result<(Cluster<'_>, [Pool<'_>; N])> {
         let workers: usize = pools.iter().map(|pool| pool.manifest.replicas()).sum();
         let plenty = workers + N + 2 + if spec.control_plane_machines { 4 } else { 0 };
-        self.hardware
-            .rack(spec.hosts.unwrap_or(plenty), &json!({}))?;
+        self.hardware.rack(spec.hosts.unwrap_or(plenty), &json!({}))?;
 
         // This comes first, or Cluster API waits 30 s before it tries to connect again.
         let kubeconfig = fs::read_to_string(self.management.kubeconfig())?;
@@ -40,29 +39,20 @@ impl Site<'_> {
         // Pools wait for this. Cluster API would otherwise make them wait, 15 s at a time.
         control_plane.wait_initialized()?;
         if !spec.topology {
-            pools
-                .iter()
-                .try_for_each(|pool| self.create_pool(&spec, pool))?;
+            pools.iter().try_for_each(|pool| self.create_pool(&spec, pool))?;
         }
         let pools = pools.map(|pool| Pool::new(self, pool));
-        pools
-            .iter()
-            .try_for_each(|pool| pool.wait_whole().map(drop))?;
+        pools.iter().try_for_each(|pool| pool.wait_whole().map(drop))?;
         control_plane.wait_idle()?;
         self.mark(&format!("{} is up", spec.name))?;
-        let cluster = Cluster {
-            name: spec.name,
-            control_plane,
-            site: self,
-        };
+        let cluster = Cluster { name: spec.name, control_plane, site: self };
         Ok((cluster, pools))
     }
 
     pub(super) fn secret(&self, cluster: &str, purpose: &str, data: &Value) -> Result<()> {
         let labels = json!({"cluster.x-k8s.io/cluster-name": cluster});
         let secret = json!({"metadata": {"labels": labels}, "stringData": data});
-        self.apply(SECRET, &format!("{cluster}-{purpose}"), secret)
-            .map(drop)
+        self.apply(SECRET, &format!("{cluster}-{purpose}"), secret).map(drop)
     }
 
     pub(super) fn endpoint(&self) -> Value {
@@ -125,8 +115,7 @@ impl Cluster<'_> {
     /// Adds a MachineHealthCheck that condemns any worker whose Node has not been Ready for `seconds`, and waits until
     /// it has seen them. With `at_most`, it condemns none while more than that many are unhealthy.
     pub fn check_health(&self, seconds: u32, at_most: Option<usize>) -> Result<()> {
-        let unhealthy =
-            |status| json!({"type": "Ready", "status": status, "timeoutSeconds": seconds});
+        let unhealthy = |status| json!({"type": "Ready", "status": status, "timeoutSeconds": seconds});
         let workers = json!({"key": "cluster.x-k8s.io/deployment-name", "operator": "Exists"});
         let mut check = json!({"spec": {
             "clusterName": self.name,
@@ -134,8 +123,7 @@ impl Cluster<'_> {
             "checks": {"unhealthyNodeConditions": [unhealthy("False"), unhealthy("Unknown")]},
         }});
         if let Some(limit) = at_most {
-            check["spec"]["remediation"] =
-                json!({"triggerIf": {"unhealthyLessThanOrEqualTo": limit}});
+            check["spec"]["remediation"] = json!({"triggerIf": {"unhealthyLessThanOrEqualTo": limit}});
         }
         self.site.watch(HEALTH_CHECK)?;
         self.site.apply(HEALTH_CHECK, &self.name, check)?;

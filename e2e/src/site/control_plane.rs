@@ -29,20 +29,12 @@ impl<'s> ControlPlane<'s> {
             Runs::StandIn(dialect) => {
                 site.api().define(dialect.kind, dialect.contract)?;
                 site.watch(dialect.kind)?;
-                let machines = spec
-                    .control_plane_machines
-                    .then_some(site.hardware.provider);
-                let mut stand_in =
-                    ControlPlaneStandIn::new(&spec.name, dialect, machines, progress.clone());
+                let machines = spec.control_plane_machines.then_some(site.hardware.provider);
+                let mut stand_in = ControlPlaneStandIn::new(&spec.name, dialect, machines, progress.clone());
                 site.run(move |site, state| stand_in.reconcile(site, state))?;
             }
         }
-        Ok(Self {
-            site,
-            cluster: spec.name.clone(),
-            runs: spec.runs,
-            progress,
-        })
+        Ok(Self { site, cluster: spec.name.clone(), runs: spec.runs, progress })
     }
 
     /// Creates the object, and returns a reference to it.
@@ -86,9 +78,7 @@ impl<'s> ControlPlane<'s> {
     }
 
     pub fn get<'a>(&self, state: &'a State) -> Option<&'a Object> {
-        let name = state
-            .get(CLUSTER, &self.cluster)?
-            .text("/spec/controlPlaneRef/name");
+        let name = state.get(CLUSTER, &self.cluster)?.text("/spec/controlPlaneRef/name");
         state.get(self.kind().ok()?, name)
     }
 
@@ -108,9 +98,7 @@ impl<'s> ControlPlane<'s> {
     }
 
     fn image_spec(&self, image: &str) -> Result<Value> {
-        let template = self
-            .site
-            .template(&format!("{}-cp", self.cluster), image, &json!({}))?;
+        let template = self.site.template(&format!("{}-cp", self.cluster), image, &json!({}))?;
         Ok(json!({"machineTemplate": {"spec": {"infrastructureRef": template}}}))
     }
 
@@ -123,9 +111,7 @@ impl<'s> ControlPlane<'s> {
     pub fn advance(&self, states: usize) -> Result<()> {
         lock(&self.progress).allowed = Some(states);
         eventually("the control plane has advanced", || {
-            (lock(&self.progress).allowed == Some(0))
-                .then_some(())
-                .context("it has not")
+            (lock(&self.progress).allowed == Some(0)).then_some(()).context("it has not")
         })
     }
 
@@ -156,9 +142,7 @@ impl<'s> ControlPlane<'s> {
     pub(super) fn wait_initialized(&self) -> Result<()> {
         self.site.wait("the control plane is initialized", |state| {
             let cluster = state.get(CLUSTER, &self.cluster);
-            cluster.is_some_and(|cluster| {
-                cluster["status"]["initialization"]["controlPlaneInitialized"] == true
-            })
+            cluster.is_some_and(|cluster| cluster["status"]["initialization"]["controlPlaneInitialized"] == true)
         })
     }
 
@@ -176,10 +160,7 @@ impl<'s> ControlPlane<'s> {
                 let state = self.site.now();
                 let generation = self.get(&state).map(|o| o.count("/metadata/generation"));
                 let finished = lock(&self.progress).finished;
-                finished
-                    .filter(|(rolled, _)| Some(*rolled) == generation)
-                    .map(drop)
-                    .context("it still rolls")
+                finished.filter(|(rolled, _)| Some(*rolled) == generation).map(drop).context("it still rolls")
             }),
         }
     }
@@ -194,16 +175,13 @@ impl<'s> ControlPlane<'s> {
                 let server = state.get(infrastructure, machine.name());
                 state.is_serving(machine)
                     && machine["spec"]["version"] == target["spec"]["version"]
-                    && server.and_then(|s| s.annotation("cluster.x-k8s.io/cloned-from-name"))
-                        == Some(template)
+                    && server.and_then(|s| s.annotation("cluster.x-k8s.io/cloned-from-name")) == Some(template)
             })
     }
 
     fn machines_replaced(&self) -> Option<Mark> {
         let now = self.site.now();
         let target = self.get(&now)?;
-        self.site
-            .history()
-            .first(.., |state| self.has_rolled(state, target))
+        self.site.history().first(.., |state| self.has_rolled(state, target))
     }
 }

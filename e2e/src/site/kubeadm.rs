@@ -17,9 +17,7 @@ pub fn prepare(site: &Site, cluster: &str) -> Result<Value> {
 
     let configuration = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n";
     let data = json!({"data": {"ClusterConfiguration": configuration}});
-    site.api()
-        .within("kube-system")
-        .apply(CONFIG_MAP, "kubeadm-config", data)?;
+    site.api().within("kube-system").apply(CONFIG_MAP, "kubeadm-config", data)?;
 
     // Without external etcd and a known expiry, the controller would port-forward to Pods.
     let etcd = json!({"external": {

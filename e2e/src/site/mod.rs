@@ -50,21 +50,14 @@ impl Deref for Site<'_> {
 }
 
 impl<'m> Site<'m> {
-    pub fn new(
-        management: &'m Management,
-        namespace: &str,
-        provider: &'static dyn Provider,
-    ) -> Result<Self> {
+    pub fn new(management: &'m Management, namespace: &str, provider: &'static dyn Provider) -> Result<Self> {
         let labels = json!({"metadata": {"labels": {SITE_LABEL: namespace}}});
         management.api().apply(NAMESPACE, namespace, labels)?;
         let kinds = provider.kinds();
         kinds.define(management.api())?;
         let mirror = Arc::new(Mirror::new(management.api(), namespace));
         let watched = [NAMESPACE, CLUSTER, POOL, SET, MACHINE, NODE];
-        for kind in watched
-            .into_iter()
-            .chain([kinds.cluster, kinds.machine, kinds.host])
-        {
+        for kind in watched.into_iter().chain([kinds.cluster, kinds.machine, kinds.host]) {
             mirror.watch(kind)?;
         }
         let site = Self {
@@ -78,10 +71,7 @@ impl<'m> Site<'m> {
     }
 
     /// Runs a stand-in controller for as long as the site lasts.
-    pub fn run(
-        &self,
-        reconcile: impl FnMut(&Mirror, &State) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
+    pub fn run(&self, reconcile: impl FnMut(&Mirror, &State) -> Result<()> + Send + 'static) -> Result<()> {
         let log = format!("{}.stand-ins.log", self.namespace());
         let log = self.management.folder().join(log);
         let controller = Controller::start(self.mirror.clone(), &log, reconcile)?;
@@ -97,9 +87,7 @@ impl<'m> Site<'m> {
     }
 
     pub fn wait_gone(&self, machine: &str) -> Result<()> {
-        self.wait(&format!("{machine} is gone"), |state| {
-            state.get(MACHINE, machine).is_none()
-        })
+        self.wait(&format!("{machine} is gone"), |state| state.get(MACHINE, machine).is_none())
     }
 
     /// Waits for a stretch in which we write nothing here, and nobody writes a MachineSet, so that the webhook is

@@ -19,11 +19,7 @@ pub struct Pool<'s> {
 
 impl<'s> Pool<'s> {
     pub(super) fn new(site: &'s Site, spec: PoolSpec) -> Self {
-        Self {
-            name: spec.name,
-            site,
-            host_labels: spec.host_labels,
-        }
+        Self { name: spec.name, site, host_labels: spec.host_labels }
     }
 
     /// A merge patch of the MachineDeployment.
@@ -77,10 +73,7 @@ impl<'s> Pool<'s> {
     /// The names of its Machines, deleting ones included, in order.
     pub fn machines(&self) -> Vec<String> {
         let state = self.site.now();
-        state
-            .machines(&self.name)
-            .map(|m| m.name().to_owned())
-            .collect()
+        state.machines(&self.name).map(|m| m.name().to_owned()).collect()
     }
 
     /// Those of its Machines that were made with this image.
@@ -111,9 +104,7 @@ impl<'s> Pool<'s> {
 
     /// Waits until it has exactly this many Machines, of any age, and all are serving and Available.
     pub fn wait_serving(&self, count: usize) -> Result<Mark> {
-        self.wait(&format!("has {count} Machines, all serving"), |state, _| {
-            self.serves(state, count)
-        })
+        self.wait(&format!("has {count} Machines, all serving"), |state, _| self.serves(state, count))
     }
 
     fn serves(&self, state: &State, count: usize) -> bool {
@@ -126,9 +117,7 @@ impl<'s> Pool<'s> {
         self.wait("is whole", |state, pool| {
             let (template, replicas) = ("/spec/template/spec", pool.replicas());
             let is_current = |set: &Object| {
-                let mut fields = ["version", "infrastructureRef"]
-                    .into_iter()
-                    .map(|f| format!("{template}/{f}"));
+                let mut fields = ["version", "infrastructureRef"].into_iter().map(|f| format!("{template}/{f}"));
                 fields.all(|field| set.pointer(&field) == pool.pointer(&field))
             };
             let fits = |set: &Object| {
@@ -142,26 +131,21 @@ impl<'s> Pool<'s> {
 
     /// Waits until this many of its Machines are being deleted, and returns their names.
     pub fn wait_deleting(&self, count: usize) -> Result<Vec<String>> {
-        self.site
-            .wait_for(&format!("{} is deleting {count}", self.name), |state| {
-                let deleting = state.machines(&self.name).filter(|m| m.is_deleting());
-                let names: Vec<_> = deleting.map(|m| m.name().to_owned()).collect();
-                (names.len() == count).then_some(names)
-            })
+        self.site.wait_for(&format!("{} is deleting {count}", self.name), |state| {
+            let deleting = state.machines(&self.name).filter(|m| m.is_deleting());
+            let names: Vec<_> = deleting.map(|m| m.name().to_owned()).collect();
+            (names.len() == count).then_some(names)
+        })
     }
 
     /// Waits until it has this many Machines, in whatever state.
     pub fn wait_machines(&self, count: usize) -> Result<Mark> {
-        self.wait(&format!("has {count} Machines"), |state, _| {
-            state.machines(&self.name).count() == count
-        })
+        self.wait(&format!("has {count} Machines"), |state, _| state.machines(&self.name).count() == count)
     }
 
     /// Waits until Cluster API has asked for a step and been refused.
     pub fn wait_asked(&self) -> Result<Mark> {
-        self.wait("has asked for a step", |state, _| {
-            self.has_note(state, "wanted")
-        })
+        self.wait("has asked for a step", |state, _| self.has_note(state, "wanted"))
     }
 
     /// Waits until a step has been refused and `RolloutHeld` gives this reason. Returns its message.
@@ -175,10 +159,7 @@ impl<'s> Pool<'s> {
         let mut message = String::new();
         self.wait(&format!("shows {condition} {reason}"), |_, pool| {
             let shown = pool.condition(condition);
-            shown["message"]
-                .as_str()
-                .unwrap_or_default()
-                .clone_into(&mut message);
+            shown["message"].as_str().unwrap_or_default().clone_into(&mut message);
             pool.is(condition) && shown["reason"] == reason
         })?;
         Ok(message)
@@ -194,8 +175,6 @@ impl<'s> Pool<'s> {
 
     fn has_note(&self, state: &State, note: &str) -> bool {
         let key = format!("capi-pacer.io/{note}");
-        state
-            .sets(&self.name)
-            .any(|set| set.annotation(&key).is_some())
+        state.sets(&self.name).any(|set| set.annotation(&key).is_some())
     }
 }

@@ -116,11 +116,7 @@ impl PoolSpec {
                 "template": {"spec": {"version": VERSION}},
             },
         });
-        Self {
-            name: name.to_owned(),
-            host_labels: json!({}),
-            manifest: crate::Object(manifest),
-        }
+        Self { name: name.to_owned(), host_labels: json!({}), manifest: crate::Object(manifest) }
     }
 
     pub fn unpaced(self) -> Self {

@@ -43,15 +43,10 @@ fn class(site: &Site, name: &str, pools: &[PoolSpec]) -> Result<Value> {
     let kinds = site.hardware.provider.kinds();
     let template = |kind: Kind, name: &str, spec: Value| {
         site.apply(kind, name, json!({"spec": {"template": {"spec": spec}}}))?;
-        anyhow::Ok(
-            json!({"templateRef": {"apiVersion": kind.api_version, "kind": kind.name, "name": name}}),
-        )
+        anyhow::Ok(json!({"templateRef": {"apiVersion": kind.api_version, "kind": kind.name, "name": name}}))
     };
     let worker = |pool: &PoolSpec| {
-        let machine = site
-            .hardware
-            .provider
-            .machine_spec(FIRST_IMAGE, &pool.host_labels);
+        let machine = site.hardware.provider.machine_spec(FIRST_IMAGE, &pool.host_labels);
         anyhow::Ok(json!({
             "class": pool.name,
             "naming": {"template": "{{ .machineDeployment.topologyName }}"},

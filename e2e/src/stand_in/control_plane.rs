@@ -107,23 +107,13 @@ impl ControlPlaneStandIn {
                 let surge = object["spec"]["rollout"]["strategy"]["rollingUpdate"]["maxSurge"] != 0;
                 roll::steps(replicas, surge).into()
             }
-            _ => [Step {
-                cause: Cause::Joined,
-                ..Step::idle(replicas)
-            }]
-            .into(),
+            _ => [Step { cause: Cause::Joined, ..Step::idle(replicas) }].into(),
         };
         self.target = Some(object.clone());
     }
 
     /// Does to the Machines what leads to `step`, and says whether it has come about.
-    fn bring_about(
-        &mut self,
-        site: &Mirror,
-        state: &State,
-        step: Step,
-        target: &Object,
-    ) -> Result<bool> {
+    fn bring_about(&mut self, site: &Mirror, state: &State, step: Step, target: &Object) -> Result<bool> {
         let Some(provider) = self.machines else {
             return Ok(true);
         };
@@ -141,12 +131,7 @@ impl ControlPlaneStandIn {
         })
     }
 
-    fn create_machine(
-        &mut self,
-        site: &Mirror,
-        kinds: &ProviderKinds,
-        target: &Object,
-    ) -> Result<()> {
+    fn create_machine(&mut self, site: &Mirror, kinds: &ProviderKinds, target: &Object) -> Result<()> {
         let name = format!("{}-{:02}", target.name(), self.created);
         let labels = json!({
             "cluster.x-k8s.io/cluster-name": self.cluster,
@@ -156,11 +141,7 @@ impl ControlPlaneStandIn {
         let template = target.text("/spec/machineTemplate/spec/infrastructureRef/name");
         let template = site.api().get(kinds.machine_template, template)?;
         let spec = &template["spec"]["template"]["spec"];
-        site.apply(
-            kinds.machine,
-            &name,
-            json!({"metadata": {"labels": labels}, "spec": spec}),
-        )?;
+        site.apply(kinds.machine, &name, json!({"metadata": {"labels": labels}, "spec": spec}))?;
         let owner = json!({
             "apiVersion": self.dialect.kind.api_version, "kind": self.dialect.kind.name,
             "name": target.name(), "uid": target["metadata"]["uid"], "controller": true,

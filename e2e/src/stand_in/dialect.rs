@@ -29,10 +29,7 @@ impl Dialect {
         observes_generation: true,
         reports_version: true,
     };
-    pub const RKE2: Self = Self {
-        kind: Kind::new(V1BETA2, "RKE2ControlPlane", "rke2controlplanes"),
-        ..Self::STAND_IN
-    };
+    pub const RKE2: Self = Self { kind: Kind::new(V1BETA2, "RKE2ControlPlane", "rke2controlplanes"), ..Self::STAND_IN };
     pub const K3S: Self = Self {
         kind: Kind::new(V1BETA2, "KThreesControlPlane", "kthreescontrolplanes"),
         contract: "v1beta1",
@@ -41,11 +38,7 @@ impl Dialect {
         ..Self::STAND_IN
     };
     pub const TALOS: Self = Self {
-        kind: Kind::new(
-            "controlplane.cluster.x-k8s.io/v1alpha3",
-            "TalosControlPlane",
-            "taloscontrolplanes",
-        ),
+        kind: Kind::new("controlplane.cluster.x-k8s.io/v1alpha3", "TalosControlPlane", "taloscontrolplanes"),
         up_to_date: None,
         ..Self::K3S
     };
@@ -56,21 +49,13 @@ impl Dialect {
         ..Self::STAND_IN
     };
     pub const K0SMOTRON: Self = Self {
-        kind: Kind::new(
-            "controlplane.cluster.x-k8s.io/v1beta1",
-            "K0smotronControlPlane",
-            "k0smotroncontrolplanes",
-        ),
+        kind: Kind::new("controlplane.cluster.x-k8s.io/v1beta1", "K0smotronControlPlane", "k0smotroncontrolplanes"),
         contract: "v1beta1",
         up_to_date: Some("updatedReplicas"),
         ..Self::K0S
     };
     pub const KAMAJI: Self = Self {
-        kind: Kind::new(
-            "controlplane.cluster.x-k8s.io/v1alpha2",
-            "KamajiControlPlane",
-            "kamajicontrolplanes",
-        ),
+        kind: Kind::new("controlplane.cluster.x-k8s.io/v1alpha2", "KamajiControlPlane", "kamajicontrolplanes"),
         ..Self::K0S
     };
 
@@ -97,11 +82,7 @@ impl Dialect {
         if let Some((name, while_rolling)) = self.rolling
             && rolled.count("/metadata/generation") > 1
         {
-            let value = if step.outdated == while_rolling {
-                "True"
-            } else {
-                "False"
-            };
+            let value = if step.outdated == while_rolling { "True" } else { "False" };
             status["conditions"] = json!([
                 {"type": name, "status": value, "reason": name, "lastTransitionTime": super::now()},
             ]);

@@ -47,9 +47,7 @@ pub struct ProviderKinds {
 impl ProviderKinds {
     pub fn define(self, api: &Api) -> Result<()> {
         let templates = [self.cluster_template, self.machine_template];
-        let mut kinds = templates
-            .into_iter()
-            .chain([self.cluster, self.machine, self.host]);
+        let mut kinds = templates.into_iter().chain([self.cluster, self.machine, self.host]);
         kinds.try_for_each(|kind| api.define(kind, "v1beta2"))
     }
 }
@@ -91,20 +89,14 @@ impl Hardware {
             broken_images: BTreeSet::new(),
             cleaning_held: BTreeSet::new(),
         }));
-        Self {
-            provider,
-            site,
-            knobs,
-        }
+        Self { provider, site, knobs }
     }
 
     /// Adds free hosts with these labels, a JSON object, and returns their names.
     pub fn rack(&self, count: usize, labels: &Value) -> Result<Vec<String>> {
         let racked = self.site.now().all(self.provider.kinds().host).count();
         let names = (racked..racked + count).map(|n| format!("host-{n:02}"));
-        names
-            .map(|name| self.provider.rack(&self.site, &name, labels).map(|()| name))
-            .collect()
+        names.map(|name| self.provider.rack(&self.site, &name, labels).map(|()| name)).collect()
     }
 
     /// Each takes 1 s unless set.
@@ -138,8 +130,7 @@ impl Hardware {
     pub fn set_ready(&self, machine: &str, ready: &str) -> Result<Mark> {
         let mark = self.site.mark(&format!("{machine} goes Ready={ready}"))?;
         let node = kubelet::node_name(self.site.namespace(), machine);
-        self.site
-            .patch_status(NODE, &node, &kubelet::status(ready))?;
+        self.site.patch_status(NODE, &node, &kubelet::status(ready))?;
         Ok(mark)
     }
 
@@ -147,9 +138,7 @@ impl Hardware {
     pub fn host_of<'a>(&self, state: &'a State, machine: &str) -> Option<&'a Object> {
         let kinds = self.provider.kinds();
         let machine = state.get(kinds.machine, machine)?;
-        state
-            .all(kinds.host)
-            .find(|host| self.provider.has_claimed(machine, host))
+        state.all(kinds.host).find(|host| self.provider.has_claimed(machine, host))
     }
 
     pub(crate) fn controller(self) -> impl FnMut(&Mirror, &State) -> Result<()> {
@@ -163,9 +152,7 @@ impl Hardware {
             // Machines race for hosts, in no order.
             let mut machines: Vec<_> = state.all(kinds.machine).collect();
             fastrand::shuffle(&mut machines);
-            machines
-                .into_iter()
-                .try_for_each(|m| self.advance(state, m, &mut stages))
+            machines.into_iter().try_for_each(|m| self.advance(state, m, &mut stages))
         }
     }
 
@@ -173,14 +160,10 @@ impl Hardware {
     fn advance(&self, state: &State, machine: &Object, stages: &mut Stages) -> Result<()> {
         let name = machine.name();
         let knobs = lock(&self.knobs).clone();
-        let current = stages
-            .get(name)
-            .map(|(stage, since)| (*stage, since.elapsed()));
+        let current = stages.get(name).map(|(stage, since)| (*stage, since.elapsed()));
         let next = match (current, machine.is_deleting()) {
             (None, false) => self.claim(state, machine)?.then_some(Stage::Provisioning),
-            (Some((Stage::Provisioning, took)), false)
-                if took >= knobs.provisioning && !knobs.provisioning_held =>
-            {
+            (Some((Stage::Provisioning, took)), false) if took >= knobs.provisioning && !knobs.provisioning_held => {
                 self.boot(state, machine, &knobs)?;
                 Some(Stage::Provisioned)
             }
@@ -190,9 +173,7 @@ impl Hardware {
                 self.site.delete(NODE, &node)?;
                 Some(Stage::Cleaning)
             }
-            (Some((Stage::Cleaning, took)), _)
-                if took >= knobs.cleaning && !knobs.cleaning_held.contains(name) =>
-            {
+            (Some((Stage::Cleaning, took)), _) if took >= knobs.cleaning && !knobs.cleaning_held.contains(name) => {
                 self.enter(state, Stage::Free, machine)?;
                 self.set_finalizers(name, &[])?;
                 Some(Stage::Free)
@@ -211,18 +192,12 @@ impl Hardware {
         // Unlike `state`, this shows the claims made earlier in the same pass.
         let fresh = self.site.now();
         let hosts = fresh.all(self.provider.kinds().host);
-        let free: Vec<_> = hosts
-            .filter(|host| self.provider.may_claim(machine, host))
-            .collect();
-        let Some(host) = self
-            .host_of(&fresh, machine.name())
-            .or(fastrand::choice(free))
-        else {
+        let free: Vec<_> = hosts.filter(|host| self.provider.may_claim(machine, host)).collect();
+        let Some(host) = self.host_of(&fresh, machine.name()).or(fastrand::choice(free)) else {
             return Ok(false);
         };
         self.set_finalizers(machine.name(), &[FINALIZER])?;
-        self.provider
-            .enter(&self.site, Stage::Provisioning, machine, host.name())?;
+        self.provider.enter(&self.site, Stage::Provisioning, machine, host.name())?;
         Ok(true)
     }
 
@@ -241,15 +216,12 @@ impl Hardware {
     }
 
     fn enter(&self, state: &State, next: Stage, machine: &Object) -> Result<()> {
-        self.host_of(state, machine.name()).map_or(Ok(()), |host| {
-            self.provider.enter(&self.site, next, machine, host.name())
-        })
+        self.host_of(state, machine.name())
+            .map_or(Ok(()), |host| self.provider.enter(&self.site, next, machine, host.name()))
     }
 
     fn set_finalizers(&self, machine: &str, finalizers: &[&str]) -> Result<()> {
         let patch = json!({"metadata": {"finalizers": finalizers}});
-        self.site
-            .patch(self.provider.kinds().machine, machine, &patch)
-            .map(drop)
+        self.site.patch(self.provider.kinds().machine, machine, &patch).map(drop)
     }
 }

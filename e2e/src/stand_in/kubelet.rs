@@ -29,8 +29,7 @@ pub fn join(site: &Mirror, machine: &Object, provider_id: &str) -> Result<()> {
 }
 
 pub fn status(ready: &str) -> Value {
-    let condition =
-        |kind, status| json!({"type": kind, "status": status, "lastTransitionTime": super::now()});
+    let condition = |kind, status| json!({"type": kind, "status": status, "lastTransitionTime": super::now()});
     json!({"conditions": [
         condition("Ready", ready),
         condition("MemoryPressure", "False"),
@@ -42,19 +41,14 @@ pub fn status(ready: &str) -> Value {
 /// The Pods are bound to no Node, so that a drain does not wait for them.
 fn run_static_pods(site: &Mirror, node: &str) -> Result<()> {
     let api = site.api().within("kube-system");
-    for component in [
-        "kube-apiserver",
-        "kube-controller-manager",
-        "kube-scheduler",
-    ] {
+    for component in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
         let name = format!("{component}-{node}");
         let pod = json!({
             "metadata": {"labels": {"tier": "control-plane", "component": component}},
             "spec": {"containers": [{"name": component, "image": component}]},
         });
         api.apply(POD, &name, pod)?;
-        let ready =
-            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         api.patch_status(POD, &name, &ready)?;
     }
     Ok(())

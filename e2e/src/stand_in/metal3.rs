@@ -10,11 +10,8 @@ const GROUP: &str = "infrastructure.cluster.x-k8s.io/v1beta2";
 const MACHINE: Kind = Kind::new(GROUP, "Metal3Machine", "metal3machines");
 const HOST: Kind = Kind::new("metal3.io/v1alpha1", "BareMetalHost", "baremetalhosts");
 
-const RULED_OUT: [&str; 3] = [
-    "baremetalhost.metal3.io/paused",
-    "capm3.metal3.io/unhealthy",
-    "capi.metal3.io/unhealthy",
-];
+const RULED_OUT: [&str; 3] =
+    ["baremetalhost.metal3.io/paused", "capm3.metal3.io/unhealthy", "capi.metal3.io/unhealthy"];
 
 pub struct Metal3;
 
@@ -30,11 +27,7 @@ impl Provider for Metal3 {
     }
 
     fn rack(&self, site: &Mirror, name: &str, labels: &Value) -> Result<()> {
-        site.apply(
-            HOST,
-            name,
-            json!({"metadata": {"labels": labels}, "spec": {"online": true}}),
-        )?;
+        site.apply(HOST, name, json!({"metadata": {"labels": labels}, "spec": {"online": true}}))?;
         let status = json!({
             "provisioning": {"state": "available"}, "operationalStatus": "OK", "errorMessage": "",
         });
@@ -57,10 +50,7 @@ impl Provider for Metal3 {
         host["spec"]["consumerRef"].is_null()
             && !host.is_deleting()
             && host.text("/status/errorMessage").is_empty()
-            && matches!(
-                host.text("/status/provisioning/state"),
-                "available" | "ready"
-            )
+            && matches!(host.text("/status/provisioning/state"), "available" | "ready")
             && RULED_OUT.iter().all(|key| host.annotation(key).is_none())
             && selects(machine, host)
     }
@@ -69,9 +59,7 @@ impl Provider for Metal3 {
         let (name, namespace) = (machine.name(), machine.namespace());
         let consume = |by: Value| site.patch(HOST, host, &json!({"spec": {"consumerRef": by}}));
         if stage == Stage::Provisioning {
-            consume(
-                json!({"apiVersion": GROUP, "kind": MACHINE.name, "name": name, "namespace": namespace}),
-            )?;
+            consume(json!({"apiVersion": GROUP, "kind": MACHINE.name, "name": name, "namespace": namespace}))?;
             let link = json!({"metal3.io/BareMetalHost": format!("{namespace}/{host}")});
             site.patch(MACHINE, name, &json!({"metadata": {"annotations": link}}))?;
         }
@@ -105,12 +93,6 @@ fn selects(machine: &Object, host: &Object) -> bool {
             _ => false,
         }
     };
-    labels
-        .into_iter()
-        .flatten()
-        .all(|(key, value)| host.label(key) == value.as_str())
-        && machine
-            .items("/spec/hostSelector/matchExpressions")
-            .iter()
-            .all(meets)
+    labels.into_iter().flatten().all(|(key, value)| host.label(key) == value.as_str())
+        && machine.items("/spec/hostSelector/matchExpressions").iter().all(meets)
 }

@@ -27,20 +27,14 @@ pub use metal3::Metal3;
 use crate::{Api, Kind, Mirror, State};
 
 // A ClusterClass needs templates for its control plane and its bootstrap data.
-pub(crate) const CONTROL_PLANE_TEMPLATE: Kind = Kind::new(
-    Dialect::STAND_IN.kind.api_version,
-    "StandInControlPlaneTemplate",
-    "standincontrolplanetemplates",
-);
+pub(crate) const CONTROL_PLANE_TEMPLATE: Kind =
+    Kind::new(Dialect::STAND_IN.kind.api_version, "StandInControlPlaneTemplate", "standincontrolplanetemplates");
 const BOOTSTRAP: &str = "bootstrap.cluster.x-k8s.io/v1beta2";
 pub(crate) const CONFIG: Kind = Kind::new(BOOTSTRAP, "StandInConfig", "standinconfigs");
-pub(crate) const CONFIG_TEMPLATE: Kind =
-    Kind::new(BOOTSTRAP, "StandInConfigTemplate", "standinconfigtemplates");
+pub(crate) const CONFIG_TEMPLATE: Kind = Kind::new(BOOTSTRAP, "StandInConfigTemplate", "standinconfigtemplates");
 
 pub(crate) fn define_kinds(api: &Api) -> Result<()> {
-    [CONTROL_PLANE_TEMPLATE, CONFIG, CONFIG_TEMPLATE]
-        .into_iter()
-        .try_for_each(|kind| api.define(kind, "v1beta2"))
+    [CONTROL_PLANE_TEMPLATE, CONFIG, CONFIG_TEMPLATE].into_iter().try_for_each(|kind| api.define(kind, "v1beta2"))
 }
 
 /// A bootstrap provider whose data is ready at once.

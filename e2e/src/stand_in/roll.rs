@@ -22,13 +22,7 @@ pub struct Step {
 
 impl Step {
     pub fn idle(replicas: usize) -> Self {
-        Self {
-            cause: Cause::Nothing,
-            total: replicas,
-            up_to_date: replicas,
-            available: replicas,
-            outdated: false,
-        }
+        Self { cause: Cause::Nothing, total: replicas, up_to_date: replicas, available: replicas, outdated: false }
     }
 }
 
@@ -67,11 +61,7 @@ mod tests {
 
     fn counters(surge: bool) -> String {
         let text = |step: &Step| format!("{}/{}/{}", step.total, step.up_to_date, step.available);
-        steps(3, surge)
-            .iter()
-            .map(text)
-            .collect::<Vec<_>>()
-            .join(" ")
+        steps(3, surge).iter().map(text).collect::<Vec<_>>().join(" ")
     }
 
     #[test]

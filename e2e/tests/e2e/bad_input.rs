@@ -3,8 +3,8 @@
 use e2e::kinds::{CLUSTER, CRD, MACHINE, POOL, SET};
 use e2e::stand_in::Dialect;
 use e2e::{
-    Api, ClusterSpec, Kind, PoolSpec, Refused, Result, Scenario, Setup, Site, eventually,
-    free_port, json, scenario, tools,
+    Api, ClusterSpec, Kind, PoolSpec, Refused, Result, Scenario, Setup, Site, eventually, free_port, json, scenario,
+    tools,
 };
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -12,8 +12,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(an_unreadable_or_misspelt_setting_holds_the_pool),
         scenario!(an_undecodable_object_holds_only_its_own_cluster),
         scenario!(a_start_that_cannot_work_ends_with_one_line).alone_with(Setup::CrdsOnly),
-        scenario!(the_manager_outlives_bad_requests_and_stops_on_sigterm)
-            .alone_with(Setup::CrdsOnly),
+        scenario!(the_manager_outlives_bad_requests_and_stops_on_sigterm).alone_with(Setup::CrdsOnly),
     ]
 }
 
@@ -23,17 +22,12 @@ fn an_unreadable_or_misspelt_setting_holds_the_pool(site: &Site) -> Result<()> {
 
     let edit = pool.set_image("b")?;
     let message = pool.wait_held("InvalidSetting")?;
-    assert!(
-        message.contains("capi-pacer.io/settle") && message.contains("soon"),
-        "{message}"
-    );
+    assert!(message.contains("capi-pacer.io/settle") && message.contains("soon"), "{message}");
 
     pool.set("skp", "ControlPlaneBusy")?;
     cluster.set("settle", " 1 s")?;
     pool.wait("names the misspelt key", |_, pool| {
-        pool.condition("RolloutHeld")
-            .to_string()
-            .contains("capi-pacer.io/skp")
+        pool.condition("RolloutHeld").to_string().contains("capi-pacer.io/skp")
     })?;
     let mended = pool.unset("skp")?;
     pool.wait_whole()?;
@@ -45,13 +39,7 @@ fn an_undecodable_object_holds_only_its_own_cluster(site: &Site) -> Result<()> {
     let pool = |name| [PoolSpec::new(name, 1, (1, 0))];
     let (_, [held]) = site.start(ClusterSpec::named("odd"), pool("held"))?;
     let (_, [free]) = site.start(ClusterSpec::named("sound"), pool("free"))?;
-    let report = |replicas| {
-        site.patch_status(
-            Dialect::STAND_IN.kind,
-            "odd-cp",
-            &json!({"replicas": replicas}),
-        )
-    };
+    let report = |replicas| site.patch_status(Dialect::STAND_IN.kind, "odd-cp", &json!({"replicas": replicas}));
 
     report(json!("three"))?;
     let edit = held.set_image("b")?;
@@ -72,10 +60,7 @@ fn a_start_that_cannot_work_ends_with_one_line(site: &Site) -> Result<()> {
         let status = manager.wait_exit()?;
         let output = manager.output()?;
         let told = output.lines().count() == 1 && output.contains(cause);
-        assert!(
-            status.code() == Some(1) && told,
-            "{flags:?} should name {cause}, but gave {status}: {output}"
-        );
+        assert!(status.code() == Some(1) && told, "{flags:?} should name {cause}, but gave {status}: {output}");
         anyhow::Ok(())
     };
     let kubeconfig = |name, port, token| {
@@ -85,30 +70,14 @@ fn a_start_that_cannot_work_ends_with_one_line(site: &Site) -> Result<()> {
 
     refuses(&["--kubeconfig=no-such-file"], "no-such-file")?;
     let closed = free_port()?;
-    refuses(
-        &[&kubeconfig("closed", closed, "token")?],
-        &format!("127.0.0.1:{closed}"),
-    )?;
-    refuses(
-        &[&kubeconfig(
-            "stranger",
-            management.api_server_port(),
-            "wrong",
-        )?],
-        "Unauthorized",
-    )?;
+    refuses(&[&kubeconfig("closed", closed, "token")?], &format!("127.0.0.1:{closed}"))?;
+    refuses(&[&kubeconfig("stranger", management.api_server_port(), "wrong")?], "Unauthorized")?;
     refuses(&["--webhook-cert-dir=no-such-folder"], "no-such-folder")?;
 
     for kind in [CLUSTER, POOL, SET, MACHINE] {
-        site.api()
-            .delete(CRD, &format!("{}.{}", kind.plural, kind.group()))?;
-        let old = Kind {
-            api_version: "cluster.x-k8s.io/v1beta1",
-            ..kind
-        };
-        eventually("the old CRD is in its place", || {
-            site.api().define(old, "v1beta1")
-        })?;
+        site.api().delete(CRD, &format!("{}.{}", kind.plural, kind.group()))?;
+        let old = Kind { api_version: "cluster.x-k8s.io/v1beta1", ..kind };
+        eventually("the old CRD is in its place", || site.api().define(old, "v1beta1"))?;
     }
     refuses(&[], "v1beta2")
 }
@@ -117,28 +86,18 @@ fn the_manager_outlives_bad_requests_and_stops_on_sigterm(site: &Site) -> Result
     let mut manager = site.management.start_manager(&[])?;
     let webhook = site.management.https(manager.webhook_port, None)?;
     let manifests = tools::kustomize("config/default")?;
-    let mut paths = manifests
-        .iter()
-        .filter_map(|m| m["webhooks"][0]["clientConfig"]["service"]["path"].as_str());
+    let mut paths = manifests.iter().filter_map(|m| m["webhooks"][0]["clientConfig"]["service"]["path"].as_str());
     let path = paths.next().unwrap_or_default();
 
     let bodies = [
         (400, b"{ not json".to_vec()),
-        (
-            400,
-            br#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}"#.to_vec(),
-        ),
+        (400, br#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}"#.to_vec()),
         (400, b"[".repeat(100_000)),
         (413, b" ".repeat(16 << 20)),
     ];
     for (code, body) in bodies {
         let answer = webhook.send("POST", path, "application/json", body);
-        assert!(
-            answer
-                .as_ref()
-                .is_err_and(|error| Refused::with(code, error)),
-            "wanted {code}, got {answer:?}"
-        );
+        assert!(answer.as_ref().is_err_and(|error| Refused::with(code, error)), "wanted {code}, got {answer:?}");
     }
     Api::on_port(manager.health_port)?.text("/readyz")?;
 

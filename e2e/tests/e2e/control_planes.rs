@@ -6,35 +6,14 @@ use e2e::{ClusterSpec, Mark, NEXT_VERSION, PoolSpec, Result, Scenario, Site, jso
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario!(
-            workers_wait_through_every_state,
-            "surge",
-            Dialect::STAND_IN,
-            1
-        )
-        .quick(),
-        scenario!(
-            workers_wait_through_every_state,
-            "no_surge",
-            Dialect::STAND_IN,
-            0
-        ),
+        scenario!(workers_wait_through_every_state, "surge", Dialect::STAND_IN, 1).quick(),
+        scenario!(workers_wait_through_every_state, "no_surge", Dialect::STAND_IN, 0),
         scenario!(workers_wait_through_every_state, "rke2", Dialect::RKE2, 1),
         scenario!(workers_wait_through_every_state, "k3s", Dialect::K3S, 1),
         scenario!(workers_wait_through_every_state, "talos", Dialect::TALOS, 0),
         scenario!(workers_wait_through_every_state, "k0s", Dialect::K0S, 1),
-        scenario!(
-            workers_wait_through_every_state,
-            "k0smotron",
-            Dialect::K0SMOTRON,
-            1
-        ),
-        scenario!(
-            workers_wait_through_every_state,
-            "kamaji",
-            Dialect::KAMAJI,
-            1
-        ),
+        scenario!(workers_wait_through_every_state, "k0smotron", Dialect::K0SMOTRON, 1),
+        scenario!(workers_wait_through_every_state, "kamaji", Dialect::KAMAJI, 1),
         scenario!(a_cluster_with_none_is_paced),
         scenario!(a_cluster_class_upgrade_waits_for_it),
         scenario!(one_that_reports_no_version_is_named_and_may_be_skipped),
@@ -43,9 +22,7 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn workers_wait_through_every_state(site: &Site, dialect: Dialect, surge: usize) -> Result<()> {
-    let cluster = ClusterSpec::default()
-        .dialect(dialect)
-        .control_plane_surge(surge);
+    let cluster = ClusterSpec::default().dialect(dialect).control_plane_surge(surge);
     let (cluster, [pool]) = site.start(cluster, [PoolSpec::new("workers", 1, (1, 0))])?;
 
     let edit = cluster.control_plane.begin_roll()?;
@@ -61,12 +38,9 @@ fn workers_wait_through_every_state(site: &Site, dialect: Dialect, surge: usize)
 /// A state that looks idle may pass before Cluster API acts on a permit, so the permit itself is the fault.
 fn waited(site: &Site, edit: Mark, rolled: Mark) -> Result<()> {
     site.during(edit..=rolled).untouched()?;
-    site.history()
-        .always(edit..=rolled, "no step was permitted", |state| {
-            state
-                .all(SET)
-                .all(|set| set.annotation("capi-pacer.io/permit").is_none())
-        })
+    site.history().always(edit..=rolled, "no step was permitted", |state| {
+        state.all(SET).all(|set| set.annotation("capi-pacer.io/permit").is_none())
+    })
 }
 
 fn a_cluster_with_none_is_paced(site: &Site) -> Result<()> {
@@ -99,10 +73,7 @@ fn a_cluster_class_upgrade_waits_for_it(site: &Site) -> Result<()> {
 
 fn one_that_reports_no_version_is_named_and_may_be_skipped(site: &Site) -> Result<()> {
     const SKIP: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
-    let silent = Dialect {
-        reports_version: false,
-        ..Dialect::STAND_IN
-    };
+    let silent = Dialect { reports_version: false, ..Dialect::STAND_IN };
     let skipping = json!({"metadata": {"annotations": {SKIP: "ControlPlaneIsStable"}}});
     let pools = [PoolSpec::new("workers", 1, (0, 1)).patched(&skipping)];
     let (_, [pool]) = site.start(ClusterSpec::default().dialect(silent), pools)?;
@@ -133,43 +104,27 @@ fn suffixed_versions_compare_as_upstream(site: &Site) -> Result<()> {
     std::thread::scope(|scope| {
         let compare = |(n, pair)| scope.spawn(move || compare_versions(site, n, pair));
         let runs: Vec<_> = pairs.into_iter().enumerate().map(compare).collect();
-        runs.into_iter().try_for_each(|run| {
-            run.join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        runs.into_iter().try_for_each(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 
-fn compare_versions(
-    site: &Site,
-    n: usize,
-    (spec, status, upgrading): (&str, &str, bool),
-) -> Result<()> {
+fn compare_versions(site: &Site, n: usize, (spec, status, upgrading): (&str, &str, bool)) -> Result<()> {
     let name = format!("pair{n}");
-    let cluster = ClusterSpec::named(&name)
-        .hosts(0)
-        .control_plane_patched(&json!({"version": status}));
-    let pool = |role, replicas| {
-        PoolSpec::new(&format!("{name}-{role}"), replicas, (1, 0)).version("v1.30.0")
-    };
-    let (cluster, [paced, probe]) =
-        site.start(cluster, [pool("paced", 1), pool("probe", 0).unpaced()])?;
+    let cluster = ClusterSpec::named(&name).hosts(0).control_plane_patched(&json!({"version": status}));
+    let pool = |role, replicas| PoolSpec::new(&format!("{name}-{role}"), replicas, (1, 0)).version("v1.30.0");
+    let (cluster, [paced, probe]) = site.start(cluster, [pool("paced", 1), pool("probe", 0).unpaced()])?;
 
     cluster.control_plane.freeze();
     let edit = cluster.control_plane.set_version(spec)?;
     let observed = json!({"observedGeneration": 2});
     site.patch_status(Dialect::STAND_IN.kind, &format!("{name}-cp"), &observed)?;
     paced.set_image("b")?;
-    paced.wait("has a new set", |state, _| {
-        state.sets(&paced.name).count() == 2
-    })?;
+    paced.wait("has a new set", |state, _| state.sets(&paced.name).count() == 2)?;
     probe.scale(1)?;
 
     if upgrading {
         probe.wait("is refused by preflight", |state, _| {
-            state
-                .sets(&probe.name)
-                .any(|set| set.condition("ScalingUp").to_string().contains("upgrading"))
+            state.sets(&probe.name).any(|set| set.condition("ScalingUp").to_string().contains("upgrading"))
         })?;
         paced.wait_held("ControlPlaneBusy")?;
         paced.during(edit..).untouched()

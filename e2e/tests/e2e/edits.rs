@@ -15,10 +15,7 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn a_mind_changed_while_held_replaces_nothing(site: &Site) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 2, (0, 1))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
 
     let edit = pool.hold_rollout("b")?;
     for image in ["c", "b"] {
@@ -34,10 +31,7 @@ fn a_mind_changed_while_held_replaces_nothing(site: &Site) -> Result<()> {
 }
 
 fn a_rollback_halfway_replaces_only_the_new_machines(site: &Site) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 2, (0, 1))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
     pool.hold_after_one_replacement("b")?;
     let replaced = pool.machines_on("b");
 
@@ -51,10 +45,7 @@ fn a_rollback_halfway_replaces_only_the_new_machines(site: &Site) -> Result<()> 
 }
 
 fn a_hold_lifted_in_a_paused_cluster_leaves_no_stale_permit(site: &Site) -> Result<()> {
-    let (cluster, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 2, (0, 1))],
-    )?;
+    let (cluster, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
     let edit = pool.hold_rollout("b")?;
 
     cluster.set_paused(true)?;
@@ -87,32 +78,20 @@ fn the_last_old_machine_goes_though_preflight_now_fails(site: &Site) -> Result<(
 
 fn opting_out_works_though_a_set_keeps_the_annotation(site: &Site) -> Result<()> {
     const ENABLED: &str = "capi-pacer.io/enabled";
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 2, (0, 1))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
     pool.hold_rollout("b")?;
     for set in site.now().sets("workers") {
-        site.apply(
-            SET,
-            set.name(),
-            json!({"metadata": {"annotations": {ENABLED: "true"}}}),
-        )?;
+        site.apply(SET, set.name(), json!({"metadata": {"annotations": {ENABLED: "true"}}}))?;
     }
 
     pool.unset("enabled")?;
     pool.wait_whole()?;
     pool.wait_unmarked()?;
-    site.wait("no set is enabled", |state| {
-        state.all(SET).all(|set| set.annotation(ENABLED).is_none())
-    })
+    site.wait("no set is enabled", |state| state.all(SET).all(|set| set.annotation(ENABLED).is_none()))
 }
 
 fn a_restored_set_keeps_its_replicas(site: &Site) -> Result<()> {
-    let (cluster, _) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 0, (0, 1))],
-    )?;
+    let (cluster, _) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 0, (0, 1))])?;
     cluster.set_paused(true)?;
     let mut set = site.api().list(SET)?.remove(0).0;
     set["spec"]["replicas"] = 3.into();
@@ -127,11 +106,7 @@ fn a_restored_set_keeps_its_replicas(site: &Site) -> Result<()> {
         },
     });
 
-    for (writer, replicas) in [
-        ("clusterctl", 3),
-        ("velero", 3),
-        ("capi-machinedeployment", 0),
-    ] {
+    for (writer, replicas) in [("clusterctl", 3), ("velero", 3), ("capi-machinedeployment", 0)] {
         let path = format!("{}?dryRun=All&fieldManager={writer}", site.api().path(SET));
         let stored = site.api().json("POST", &path, "application/json", &set)?;
         assert_eq!(stored.replicas(), replicas, "created by {writer}");

@@ -10,10 +10,7 @@ pub fn scenarios() -> Vec<Scenario> {
 fn a_broken_promise_is_seen_across_an_api_server_restart(outer: &Site) -> Result<()> {
     // The pool is enabled, but no manager runs. It has a site of its own, which the runner does not judge.
     let site = Site::new(outer.management, "unprotected", &Metal3)?;
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 2, (0, 1))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
     site.history().keeps_strict_surge()?;
 
     site.management.restart_api_server()?;
@@ -21,14 +18,8 @@ fn a_broken_promise_is_seen_across_an_api_server_restart(outer: &Site) -> Result
     pool.wait_machines(3)?;
 
     let record = pool.during(edit..);
-    assert_eq!(
-        (record.deleted.len(), record.created.len(), record.most_down),
-        (2, 2, 1)
-    );
-    assert_eq!(
-        record.set_replicas,
-        [&[2][..], &[2, 0], &[1, 0], &[1, 1], &[0, 1], &[0, 2]]
-    );
+    assert_eq!((record.deleted.len(), record.created.len(), record.most_down), (2, 2, 1));
+    assert_eq!(record.set_replicas, [&[2][..], &[2, 0], &[1, 0], &[1, 1], &[0, 1], &[0, 2]]);
     assert!(site.history().keeps_strict_surge().is_err());
     Ok(())
 }

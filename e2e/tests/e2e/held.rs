@@ -15,16 +15,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(a_resize_that_comes_with_a_new_template_is_only_a_resize),
         scenario!(it_grows_while_paused),
         scenario!(pausing_does_not_release_its_last_old_machine),
-        scenario!(
-            a_lost_machine_is_replaced_from_the_new_set,
-            "rolling_update",
-            false
-        ),
-        scenario!(
-            a_lost_machine_is_replaced_from_the_new_set,
-            "on_delete",
-            true
-        ),
+        scenario!(a_lost_machine_is_replaced_from_the_new_set, "rolling_update", false),
+        scenario!(a_lost_machine_is_replaced_from_the_new_set, "on_delete", true),
     ]
 }
 
@@ -39,26 +31,17 @@ fn it_causes_no_write_and_no_webhook_call(site: &Site) -> Result<()> {
 
     // Longer than a permit lasts, and than any retry of Cluster API's.
     let writes = site.wait_quiet(35)?;
-    assert!(
-        writes.len() < 10,
-        "it should come to rest at once: {writes:#?}"
-    );
+    assert!(writes.len() < 10, "it should come to rest at once: {writes:#?}");
     site.during(edit..).untouched()?;
 
     let all = site.management.audit(site.namespace())?;
-    let (ours, calls) = (
-        all.iter().any(|w| w.by_pacer),
-        all.iter().any(|w| w.called_pacer),
-    );
+    let (ours, calls) = (all.iter().any(|w| w.by_pacer), all.iter().any(|w| w.called_pacer));
     assert!(ours && calls, "the audit log should show the hold begin");
     Ok(())
 }
 
 fn a_dead_machine_and_no_other_is_replaced(site: &Site, limits: (usize, usize)) -> Result<()> {
-    let (cluster, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 3, limits)],
-    )?;
+    let (cluster, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 3, limits)])?;
     cluster.check_health(1, None)?;
     let edit = cluster.control_plane.begin_roll()?;
     pool.set_image("b")?;
@@ -77,10 +60,7 @@ fn a_dead_machine_and_no_other_is_replaced(site: &Site, limits: (usize, usize)) 
 }
 
 fn a_blip_of_every_node_replaces_only_the_condemned(site: &Site) -> Result<()> {
-    let (cluster, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 3, (0, 1))],
-    )?;
+    let (cluster, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 3, (0, 1))])?;
     cluster.check_health(3, Some(1))?;
     let edit = cluster.control_plane.begin_roll()?;
     pool.set_image("b")?;
@@ -91,13 +71,8 @@ fn a_blip_of_every_node_replaces_only_the_condemned(site: &Site) -> Result<()> {
         site.hardware.set_ready(machine, "False")?;
     }
     site.wait("the health check fails them and short-circuits", |state| {
-        let failed = state
-            .all(MACHINE)
-            .filter(|m| m.condition("HealthCheckSucceeded")["status"] == "False");
-        failed.count() > 1
-            && state
-                .all(HEALTH_CHECK)
-                .all(|check| !check.is("RemediationAllowed"))
+        let failed = state.all(MACHINE).filter(|m| m.condition("HealthCheckSucceeded")["status"] == "False");
+        failed.count() > 1 && state.all(HEALTH_CHECK).all(|check| !check.is("RemediationAllowed"))
     })?;
     site.wait_quiet(4)?;
     for machine in pool.machines_on("a") {
@@ -111,19 +86,13 @@ fn a_blip_of_every_node_replaces_only_the_condemned(site: &Site) -> Result<()> {
             let machine = state.get(MACHINE, &machine);
             machine.is_some_and(|m| m.condition("OwnerRemediated")["status"] == "False")
         });
-        assert!(
-            condemned.is_some(),
-            "{machine} went, but was never condemned"
-        );
+        assert!(condemned.is_some(), "{machine} went, but was never condemned");
     }
     Ok(())
 }
 
 fn it_shrinks_and_grows(site: &Site, limits: (usize, usize)) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 4, limits)],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 4, limits)])?;
     let edit = pool.hold_rollout("b")?;
 
     pool.scale(3)?;
@@ -142,19 +111,11 @@ fn it_shrinks_and_grows(site: &Site, limits: (usize, usize)) -> Result<()> {
 }
 
 fn the_autoscaler_removes_the_machine_that_it_marked(site: &Site) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 3, (1, 0))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 3, (1, 0))])?;
     pool.hold_after_one_replacement("b")?;
 
     let chosen = pool.machines_on("a").remove(1);
-    let marked = site.annotate(
-        MACHINE,
-        &chosen,
-        "cluster.x-k8s.io/delete-machine",
-        Some("now"),
-    )?;
+    let marked = site.annotate(MACHINE, &chosen, "cluster.x-k8s.io/delete-machine", Some("now"))?;
     pool.scale(2)?;
     pool.wait_serving(2)?;
     pool.wait_held("HeldByOperator")?;
@@ -166,8 +127,7 @@ fn the_autoscaler_removes_the_machine_that_it_marked(site: &Site) -> Result<()> 
 }
 
 fn a_resize_that_comes_with_a_new_template_is_only_a_resize(site: &Site) -> Result<()> {
-    let all_at_once =
-        json!({"spec": {"rollout": {"strategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}}});
+    let all_at_once = json!({"spec": {"rollout": {"strategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}}});
     let pools = [
         PoolSpec::new("shrunk", 3, (0, 1)),
         PoolSpec::new("filled", 0, (0, 1)),
@@ -194,21 +154,13 @@ fn a_resize_that_comes_with_a_new_template_is_only_a_resize(site: &Site) -> Resu
     for (pool, (from, to)) in pools.iter().zip(sizes) {
         let record = pool.during(held..);
         let resize = (from.saturating_sub(to), to.saturating_sub(from));
-        assert_eq!(
-            (record.deleted.len(), record.created.len()),
-            resize,
-            "{}",
-            pool.name
-        );
+        assert_eq!((record.deleted.len(), record.created.len()), resize, "{}", pool.name);
     }
     Ok(())
 }
 
 fn it_grows_while_paused(site: &Site) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 2, (0, 1))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
     let edit = pool.hold_rollout("b")?;
 
     pool.set_paused(true)?;
@@ -222,10 +174,7 @@ fn it_grows_while_paused(site: &Site) -> Result<()> {
 }
 
 fn pausing_does_not_release_its_last_old_machine(site: &Site) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 1, (1, 0))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 1, (1, 0))])?;
     let full = pool.hold_after_one_surge("b")?;
 
     pool.set_paused(true)?;
@@ -244,9 +193,7 @@ fn a_lost_machine_is_replaced_from_the_new_set(site: &Site, on_delete: bool) -> 
     let (_, [pool]) = site.start(ClusterSpec::default(), [spec])?;
     let edit = pool.hold()?;
     pool.set_image("b")?;
-    pool.wait("has a new set", |state, _| {
-        state.sets("workers").count() == 2
-    })?;
+    pool.wait("has a new set", |state, _| state.sets("workers").count() == 2)?;
     site.delete(site.hardware.provider.kinds().machine_template, "workers-a")?;
 
     let lost = pool.machines().remove(1);

@@ -1,5 +1,6 @@
 //! The end-to-end suite: one module for each topic. `docs/testing.md` says how to run it and how to add to it.
 
+mod admission;
 mod bad_input;
 mod control_planes;
 mod edits;
@@ -11,6 +12,7 @@ mod promises;
 fn main() -> std::process::ExitCode {
     let mut scenarios = Vec::new();
     scenarios.extend(promises::scenarios());
+    scenarios.extend(admission::scenarios());
     scenarios.extend(bad_input::scenarios());
     scenarios.extend(control_planes::scenarios());
     scenarios.extend(edits::scenarios());

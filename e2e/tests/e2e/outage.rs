@@ -12,15 +12,8 @@ pub fn scenarios() -> Vec<Scenario> {
 fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
     let manager = site.management.start_manager(&[])?;
     let paced = |name| PoolSpec::new(name, 2, (0, 1));
-    let pools = [
-        paced("resting"),
-        paced("paused"),
-        paced("unpaced").unpaced(),
-        paced("leaving"),
-        paced("waiting"),
-    ];
-    let (_, [resting, paused, unpaced, leaving, waiting]) =
-        site.start(ClusterSpec::default(), pools)?;
+    let pools = [paced("resting"), paced("paused"), paced("unpaced").unpaced(), paced("leaving"), paced("waiting")];
+    let (_, [resting, paused, unpaced, leaving, waiting]) = site.start(ClusterSpec::default(), pools)?;
     paused.set_paused(true)?;
     drop(manager);
 
@@ -31,9 +24,7 @@ fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
     }
     for pool in [&resting, &paused] {
         pool.scale(1)?;
-        pool.wait("is lowered", |state, _| {
-            state.sets(&pool.name).all(|set| set.replicas() == 1)
-        })?;
+        pool.wait("is lowered", |state, _| state.sets(&pool.name).all(|set| set.replicas() == 1))?;
         pool.scale(2)?;
     }
     let opted_out = leaving.unset("enabled")?;
@@ -50,10 +41,7 @@ fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
     let resumed = history.first(back.., |state| state.serving("waiting") < 2);
     // Cluster API's back-off grows to 1,000 s, so the manager must wake it.
     let delay = history.elapsed(back..=resumed.context("it never rolled")?);
-    assert!(
-        delay < Duration::from_secs(31),
-        "it resumed after {delay:?}"
-    );
+    assert!(delay < Duration::from_secs(31), "it resumed after {delay:?}");
     Ok(())
 }
 
@@ -61,9 +49,6 @@ fn wait_for_a_failed_call(site: &Site, pool: &Pool) -> Result<()> {
     eventually("Cluster API has tried to start the rollout", || {
         let writes = site.management.audit(site.namespace())?;
         let mut calls = writes.iter().filter(|write| write.called_pacer);
-        calls
-            .find(|call| call.name.starts_with(&pool.name))
-            .map(drop)
-            .context("it has not")
+        calls.find(|call| call.name.starts_with(&pool.name)).map(drop).context("it has not")
     })
 }

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use e2e::{
-    ClusterSpec, NEXT_VERSION, PoolSpec, Release, Result, Scenario, Setup, Site, VERSION, scenario,
-};
+use e2e::{ClusterSpec, NEXT_VERSION, PoolSpec, Release, Result, Scenario, Setup, Site, VERSION, scenario};
 
 pub fn scenarios() -> Vec<Scenario> {
     let stand_in = || ClusterSpec::default().control_plane_machines();
@@ -12,18 +10,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(on_kubeadm, "one_apply", one_apply_loses_no_worker).alone_with(Setup::Kubeadm),
         scenario!(one_apply_loses_no_worker, "v1_13", stand_in()).on(Release::V1_13),
         scenario!(one_apply_costs_each_unpaced_pool_a_worker),
-        scenario!(
-            on_kubeadm,
-            "same_version",
-            workers_wait_for_a_roll_at_the_same_version
-        )
-        .alone_with(Setup::Kubeadm),
-        scenario!(
-            workers_wait_for_a_roll_at_the_same_version,
-            "v1_13",
-            stand_in()
-        )
-        .on(Release::V1_13),
+        scenario!(on_kubeadm, "same_version", workers_wait_for_a_roll_at_the_same_version).alone_with(Setup::Kubeadm),
+        scenario!(workers_wait_for_a_roll_at_the_same_version, "v1_13", stand_in()).on(Release::V1_13),
         scenario!(a_mistake_taken_back_costs_nothing).quick(),
         scenario!(a_mistake_taken_back_costs_an_unpaced_pool_a_server).quick(),
         scenario!(a_pool_paused_late_keeps_its_surge, "v1_14"),
@@ -100,17 +88,11 @@ fn workers_wait_for_a_roll_at_the_same_version(site: &Site, cluster: ClusterSpec
 }
 
 fn a_mistake_taken_back_costs_nothing(site: &Site) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 3, (0, 1))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 3, (0, 1))])?;
 
     let mistake = pool.set_version(NEXT_VERSION)?;
     let message = pool.wait_held("PreflightFailing")?;
-    assert!(
-        message.contains("1.34") && message.contains("1.33"),
-        "{message}"
-    );
+    assert!(message.contains("1.34") && message.contains("1.33"), "{message}");
     site.wait_quiet(3)?;
     pool.set_version(VERSION)?;
     pool.wait_whole()?;
@@ -133,18 +115,12 @@ fn a_mistake_taken_back_costs_an_unpaced_pool_a_server(site: &Site) -> Result<()
 }
 
 fn a_pool_paused_late_keeps_its_surge(site: &Site) -> Result<()> {
-    let (_, [pool]) = site.start(
-        ClusterSpec::default(),
-        [PoolSpec::new("workers", 2, (0, 1))],
-    )?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
 
     let (edit, last) = pool.pause_late("b")?;
     pool.wait_held("SurgeFull")?;
     let writes = site.wait_quiet(10)?;
-    assert!(
-        writes.len() < 10,
-        "it should come to rest at once: {writes:#?}"
-    );
+    assert!(writes.len() < 10, "it should come to rest at once: {writes:#?}");
     site.hardware.finish_cleaning(&last)?;
     pool.wait_whole()?;
 

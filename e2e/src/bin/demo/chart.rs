@@ -51,11 +51,7 @@ impl Chart {
     pub fn sample(&mut self, states: &[State; 2]) {
         let time = self.start.elapsed().as_secs();
         for ((rows, state), title) in self.runs.iter_mut().zip(states).zip(TITLES) {
-            let now = [
-                control_plane(state),
-                pool(state, POOLS[0]),
-                pool(state, POOLS[1]),
-            ];
+            let now = [control_plane(state), pool(state, POOLS[0]), pool(state, POOLS[1])];
             for ((row, (look, status)), name) in rows.iter_mut().zip(now).zip(NAMES) {
                 if !self.live && row.status != status {
                     println!("{time:4} s  {title:18} {name:14} {status}");
@@ -82,10 +78,7 @@ impl Chart {
         for (rows, title) in self.runs.iter().zip(TITLES) {
             lines.extend([String::new(), title.to_owned()]);
             for (row, name) in rows.iter().zip(NAMES) {
-                let columns = row
-                    .looks
-                    .chunks(per_column)
-                    .filter_map(|looks| looks.iter().max());
+                let columns = row.looks.chunks(per_column).filter_map(|looks| looks.iter().max());
                 let mut bar: Vec<_> = columns.map(|look| self.cell(*look)).collect();
                 bar.resize(COLUMNS, " ".into());
                 lines.push(format!("  {name:14}{} {}", bar.concat(), row.status));
@@ -94,9 +87,8 @@ impl Chart {
         let [serving, held, rolling, short] =
             [Look::Serving, Look::Held, Look::Rolling, Look::Short].map(|l| self.cell(l));
         let time = self.start.elapsed().as_secs();
-        let legend = format!(
-            "{serving} all serving  {held} all serving, held  {rolling} rolling  {short} a worker down"
-        );
+        let legend =
+            format!("{serving} all serving  {held} all serving, held  {rolling} rolling  {short} a worker down");
         lines.extend([String::new(), format!("{time:4} s   {legend}")]);
 
         if self.drawn > 0 {
@@ -114,32 +106,20 @@ impl Chart {
             Look::Rolling => ('░', 33),
             Look::Short => ('▁', 31),
         };
-        if self.colour {
-            format!("\x1b[{colour}m{glyph}\x1b[0m")
-        } else {
-            glyph.into()
-        }
+        if self.colour { format!("\x1b[{colour}m{glyph}\x1b[0m") } else { glyph.into() }
     }
 }
 
 /// How many of the Machines serve, and how many of those at the new version.
 fn count<'a>(state: &State, machines: impl Iterator<Item = &'a Object>) -> (usize, usize) {
-    let serving: Vec<_> = machines
-        .filter(|machine| state.is_serving(machine))
-        .collect();
-    let new = serving
-        .iter()
-        .filter(|machine| machine["spec"]["version"] == NEXT_VERSION);
+    let serving: Vec<_> = machines.filter(|machine| state.is_serving(machine)).collect();
+    let new = serving.iter().filter(|machine| machine["spec"]["version"] == NEXT_VERSION);
     (serving.len(), new.count())
 }
 
 fn control_plane(state: &State) -> (Look, String) {
     let (serving, new) = count(state, state.control_plane_machines("prod"));
-    let look = if new == REPLICAS {
-        Look::Serving
-    } else {
-        Look::Rolling
-    };
+    let look = if new == REPLICAS { Look::Serving } else { Look::Rolling };
     (look, format!("{serving} up, {new} new"))
 }
 
