@@ -4,6 +4,7 @@
 
 pub mod capi;
 pub mod cli;
+pub mod connect;
 pub mod manager;
 pub mod scope;
 pub mod webhook;

@@ -3,6 +3,7 @@
 //! Each object is cut down to a record as it arrives, the records are kept in a [`Store`], and a
 //! [`Snapshot`] joins them into a site.
 
+mod cache;
 mod inventory;
 pub mod kind;
 mod object;
@@ -11,7 +12,9 @@ mod record;
 mod snapshot;
 mod store;
 mod views;
+pub mod watches;
 
+pub use cache::Cache;
 pub use kind::Kind;
 pub use object::Object;
 pub use record::Entry;

@@ -62,6 +62,11 @@ pub fn refusal(kind: &Kind, code: u16) -> Listing {
     Listing::Failed(format!("{kind} objects in {} cannot be read: {why}", pacer_core::text::plain(&kind.group)))
 }
 
+/// Whether a plan for one namespace needs this kind from all of them.
+pub(super) fn spans_namespaces(kind: &Kind) -> bool {
+    *kind == kind::CRD || inventory::with_hosts(kind).is_some_and(inventory::Inventory::spans_namespaces)
+}
+
 /// Everything that a plan needs, in one namespace or in all.
 pub async fn everything(client: &Client, namespace: Option<&str>) -> Result<Store, CallError> {
     let mut store = Store::default();
@@ -130,9 +135,7 @@ async fn read(client: &Client, store: &mut Store, parts: Vec<Part<'_>>) -> Resul
 
 impl<'a> Part<'a> {
     fn all(kind: Kind, namespace: Option<&'a str>) -> Self {
-        let everywhere =
-            kind == kind::CRD || inventory::with_hosts(&kind).is_some_and(inventory::Inventory::spans_namespaces);
-        Self { kind, namespace: namespace.filter(|_| !everywhere), filter: Filter::All }
+        Self { namespace: namespace.filter(|_| !spans_namespaces(&kind)), kind, filter: Filter::All }
     }
 
     /// A refusal is an answer, which the snapshot reports. Any other failure is worth another try.

@@ -1,5 +1,7 @@
 //! The command line: one command to a file.
 
+pub mod connection;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};

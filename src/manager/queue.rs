@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
 use super::reconcile::{Reconciler, SiteKey, Wake};
-use super::watches::BACKOFF;
+use crate::capi::watches::BACKOFF;
 
 const SITES_AT_ONCE: usize = 8;
 /// After an outage of the webhook, Cluster API can be 1,000 s into back-off. It is woken when we

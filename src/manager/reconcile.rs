@@ -8,10 +8,9 @@ use kube::Client;
 use pacer_core::model::{Cluster, Pool, Site};
 use pacer_core::plan::{self, Plan};
 
-use super::cache::Cache;
 use super::report::{self, Warnings};
 use super::writer::Writer;
-use crate::capi::{Snapshot, Store, read};
+use crate::capi::{Cache, Snapshot, Store, read};
 use crate::scope::Scope;
 
 /// When the cache asks for a write that the live objects do not, no event may come to say why.

@@ -8,7 +8,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 
-use super::cache::Cache;
+use crate::capi::Cache;
 
 /// Listens on `host:port`, or with `:port` on every address, as Go programs do.
 pub fn listen(address: &str) -> Result<TcpListener> {

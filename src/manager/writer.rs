@@ -14,9 +14,8 @@ use pacer_core::names;
 use pacer_core::plan::{MachineWrite, SetWrite, Write};
 use serde_json::{Map, Value, json};
 
-use super::cache::Cache;
 use crate::capi::read::{self, CallError};
-use crate::capi::{Kind, Object, kind};
+use crate::capi::{Cache, Kind, Object, kind};
 
 /// The API server's limit on an Event's note.
 const MAX_NOTE_BYTES: usize = 1024;

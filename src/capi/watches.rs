@@ -14,9 +14,8 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::cache::Cache;
-use crate::capi::read::{self, CrdMetadata};
-use crate::capi::{Entry, Kind, Listing, Object, Store, kind};
+use super::read::{self, CrdMetadata};
+use super::{Cache, Entry, Kind, Listing, Object, Store, kind};
 
 pub const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
@@ -24,7 +23,8 @@ pub const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
-pub async fn run(client: Client, cache: Arc<Cache>) -> Result<()> {
+/// Keeps the cache current, in one namespace or in all.
+pub async fn run(client: Client, namespace: Option<String>, cache: Arc<Cache>) -> Result<()> {
     let mut tasks = JoinSet::new();
     let mut running = BTreeMap::<Kind, (ApiResource, AbortHandle)>::new();
     loop {
@@ -45,7 +45,11 @@ pub async fn run(client: Client, cache: Arc<Cache>) -> Result<()> {
             let task = if kind == kind::CRD {
                 tasks.spawn(watch::<CrdMetadata>(Api::all_with(client.clone(), &resource), kind.clone(), cache.clone()))
             } else {
-                tasks.spawn(watch::<Object>(Api::all_with(client.clone(), &resource), kind.clone(), cache.clone()))
+                let api = match namespace.as_deref().filter(|_| !read::spans_namespaces(&kind)) {
+                    Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+                    None => Api::all_with(client.clone(), &resource),
+                };
+                tasks.spawn(watch::<Object>(api, kind.clone(), cache.clone()))
             };
             running.insert(kind, (resource, task));
         }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use crate::capi::{Entry, Kind, Object, Store, kind};
+use super::{Entry, Kind, Object, Store, kind};
 
 #[derive(Default)]
 pub struct Cache {

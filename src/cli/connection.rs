@@ -1,0 +1,64 @@
+//! kubectl's flags, by which every command finds its management cluster and namespace.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use kube::Client;
+
+use crate::connect;
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Where")]
+pub struct Flags {
+    /// The management cluster's kubeconfig; by default KUBECONFIG, else ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, visible_alias = "kubeconfig-context", value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace; by default that of the context
+    #[arg(long, short, value_name = "NAME", value_parser = object_name)]
+    namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+}
+
+pub struct Connection {
+    pub client: Client,
+    /// `None` for every namespace.
+    pub namespace: Option<String>,
+}
+
+impl Flags {
+    pub async fn connect(&self) -> Result<Connection> {
+        let mut config = connect::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        // A person is waiting, and would rather hear of a fault than sit through the retries.
+        config.default_retry = false;
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let namespace = if self.all_namespaces { None } else { Some(object_name(&namespace)?) };
+        Ok(Connection { client: connect::client(config).await?, namespace })
+    }
+}
+
+impl Connection {
+    /// "namespace prod", or "any namespace".
+    pub fn place(&self) -> String {
+        self.namespace.as_ref().map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"))
+    }
+}
+
+/// A name as Kubernetes spells it. It goes into URLs and selectors, so nothing else may pass.
+pub fn object_name(text: &str) -> Result<String> {
+    let name = text.trim().to_ascii_lowercase();
+    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    ensure!(
+        name.len() <= 253
+            && name.starts_with(is_alphanumeric)
+            && name.chars().all(|c| is_alphanumeric(c) || "-.".contains(c)),
+        "\"{}\" is no name: one has up to 253 letters, digits, '-' and '.'",
+        pacer_core::text::plain(text)
+    );
+    Ok(name)
+}
