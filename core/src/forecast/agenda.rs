@@ -1,0 +1,130 @@
+//! Virtual time: who is woken by each change, and how long they take.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::world::{Actor, Change, Group, MachineId, Phase, World};
+use crate::model::{Stage, count};
+
+/// Cluster API reconciles an object at most this often. That is most of what asks and permits cost.
+const RATE_LIMIT: SignedDuration = SignedDuration::from_secs(1);
+/// A set that fails preflight tries again every 15 s, so it loses half of that on average.
+const PREFLIGHT_RETRY: SignedDuration = SignedDuration::from_millis(7500);
+
+/// How long an actor takes: a Machine in its phase, or else a controller to notice a change.
+pub type Delay<'a> = dyn FnMut(Option<Phase>) -> SignedDuration + 'a;
+
+#[derive(Default)]
+pub struct Agenda {
+    queue: BTreeSet<(Timestamp, Actor)>,
+    due: BTreeMap<Actor, Timestamp>,
+    last_run: BTreeMap<Actor, Timestamp>,
+    hostless: BTreeSet<MachineId>,
+}
+
+impl Agenda {
+    /// Wakes every controller, and every Machine in flight. Those keep the time that they have spent.
+    pub fn wake_all(&mut self, world: &World, delay: &mut Delay) {
+        for actor in world.controllers() {
+            self.wake(actor, world.now + delay(None));
+        }
+        for id in world.groups().flat_map(|group| world.machines(group)) {
+            let (phase, Some(machine)) = (world.phase(&id), world.machine(&id)) else { continue };
+            let earlier = match phase {
+                Phase::In(Stage::Joining) => delay(Some(Phase::In(Stage::Provisioning))),
+                Phase::In(Stage::Cleaning) => delay(Some(Phase::In(Stage::Drain))),
+                _ => SignedDuration::ZERO,
+            };
+            let began = machine.deleting_since.unwrap_or(machine.created).min(world.now) + earlier;
+            self.follow_machine(world, &id, phase, began.min(world.now), delay);
+        }
+    }
+
+    /// Wakes those who watch for this change.
+    pub fn follow(&mut self, world: &World, change: &Change, delay: &mut Delay) {
+        let soon = world.now + delay(None);
+        match change {
+            Change::Edited(group) | Change::Observed(group) => {
+                self.wake(Actor::Topology(group.cluster()), soon);
+                match *group {
+                    Group::Pool(pool) => self.wake(Actor::Deployment(pool), soon),
+                    Group::ControlPlane(cluster) => {
+                        self.wake(Actor::ControlPlane(cluster), soon);
+                        self.retry_preflight(world, cluster);
+                    }
+                }
+            }
+            Change::Set { pool, name, .. } => {
+                self.wake(Actor::Deployment(*pool), soon);
+                self.wake(Actor::Set(*pool, name.clone()), soon);
+            }
+            Change::Counted(pool) => {
+                self.wake(Actor::Deployment(*pool), soon);
+                self.wake(Actor::Topology(pool.0), soon);
+            }
+            Change::Machine(id, phase) => {
+                self.follow_machine(world, id, *phase, world.now, delay);
+                match id.group {
+                    Group::ControlPlane(cluster) => self.wake(Actor::ControlPlane(cluster), soon),
+                    Group::Pool(pool) => self.wake(Actor::Set(pool, id.set.clone()), soon),
+                }
+            }
+            Change::HostFreed(_) => {
+                for id in self.hostless.clone() {
+                    self.wake(Actor::Machine(id), world.now + delay(Some(Phase::In(Stage::WaitingForHost))));
+                }
+            }
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.queue.first().map(|(due, _)| *due)
+    }
+
+    /// Takes the next actor that is due by `now`.
+    pub fn pop(&mut self, now: Timestamp) -> Option<Actor> {
+        self.next_due().filter(|due| *due <= now)?;
+        let (_, actor) = self.queue.pop_first()?;
+        self.due.remove(&actor);
+        if !matches!(actor, Actor::Machine(_)) {
+            self.last_run.insert(actor.clone(), now);
+        }
+        Some(actor)
+    }
+
+    fn follow_machine(&mut self, world: &World, id: &MachineId, phase: Phase, since: Timestamp, delay: &mut Delay) {
+        let actor = Actor::Machine(id.clone());
+        if let Some(due) = self.due.remove(&actor) {
+            self.queue.remove(&(due, actor.clone()));
+        }
+        self.hostless.remove(id);
+        if phase == Phase::In(Stage::WaitingForHost) {
+            self.hostless.insert(id.clone());
+        }
+        if matches!(phase, Phase::In(_) | Phase::Released) {
+            self.wake(actor, world.now.max(since + delay(Some(phase))));
+        }
+    }
+
+    fn retry_preflight(&mut self, world: &World, cluster: usize) {
+        for (index, pool) in world.site.clusters[cluster].pools.iter().enumerate() {
+            for set in &pool.sets {
+                if count(set.machines.iter().filter(|machine| !machine.condemned)) < set.replicas {
+                    self.wake(Actor::Set((cluster, index), set.name.clone()), world.now + PREFLIGHT_RETRY);
+                }
+            }
+        }
+    }
+
+    fn wake(&mut self, actor: Actor, at: Timestamp) {
+        let at = self.last_run.get(&actor).map_or(at, |last| at.max(*last + RATE_LIMIT));
+        match self.due.get(&actor) {
+            Some(due) if *due <= at => return,
+            Some(due) => drop(self.queue.remove(&(*due, actor.clone()))),
+            None => {}
+        }
+        self.due.insert(actor.clone(), at);
+        self.queue.insert((at, actor));
+    }
+}

@@ -1,0 +1,44 @@
+//! The real planner and admission rule, run forward against a model of Cluster API and of hosts.
+//!
+//! A forecast assumes that nothing fails from now on, that every `wait-for` is met, and that
+//! approvals are given at once. Holds stay, and Nodes that are down stay down.
+
+pub mod agenda;
+mod outcome;
+mod recorder;
+mod run;
+pub mod world;
+
+use jiff::{SignedDuration, Timestamp};
+
+pub use outcome::{Approval, Forecast, Lane, MachineSpan, Obstacle, Scaling, Span};
+pub use world::{Edit, Group, PoolId, Revision};
+
+use crate::model::Site;
+
+/// How long each stage of a rebuild takes. The controllers' own delays come on top.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Times {
+    pub drain: SignedDuration,
+    pub clean: SignedDuration,
+    pub provision: SignedDuration,
+    /// From provisioned to Available.
+    pub join: SignedDuration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pacing {
+    Paced,
+    ClusterApiAlone,
+}
+
+impl Times {
+    pub fn rebuild(&self) -> SignedDuration {
+        self.drain + self.clean + self.provision + self.join
+    }
+}
+
+/// What becomes of the site if the edits are made at `start`. The same input gives the same answer.
+pub fn forecast(site: &Site, edits: &[Edit], times: Times, pacing: Pacing, start: Timestamp) -> Forecast {
+    run::Run::new(site.clone(), edits, times, pacing, start).finish()
+}

@@ -1,0 +1,234 @@
+//! Turns what happens in the model into a [`Forecast`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::outcome::{Approval, Forecast, Lane, MachineSpan, Obstacle, Scaling, Span};
+use super::world::{Change, Group, MachineId, Phase, PoolId, World};
+use crate::model::{Stage, count};
+use crate::plan::{Hold, Reason, preflight_failures};
+
+/// The end of a span that is still open.
+const OPEN: Timestamp = Timestamp::MAX;
+
+pub struct Recorder {
+    pub approvals: Vec<Approval>,
+    pub last_move: Timestamp,
+    start: Timestamp,
+    lanes: BTreeMap<Group, Lane>,
+    /// The position of each Machine's open span in its lane.
+    open: BTreeMap<MachineId, usize>,
+    /// What holds each pool, apart from a window that has closed on it since.
+    held: BTreeMap<PoolId, Hold>,
+    /// The lanes in which a Machine has moved at this instant.
+    moved: BTreeSet<Group>,
+    workers_down: u32,
+    most_down: u32,
+}
+
+impl Recorder {
+    pub fn new(world: &World) -> Self {
+        let mut recorder = Self {
+            approvals: Vec::new(),
+            last_move: world.now,
+            start: world.now,
+            lanes: world.groups().map(|group| (group, empty_lane(group))).collect(),
+            open: BTreeMap::new(),
+            held: BTreeMap::new(),
+            moved: world.groups().collect(),
+            workers_down: 0,
+            most_down: 0,
+        };
+        for id in world.groups().flat_map(|group| world.machines(group)) {
+            if let phase @ Phase::In(_) = world.phase(&id) {
+                recorder.note_phase(&id, phase, world.now);
+            }
+        }
+        recorder.lanes.values_mut().for_each(|lane| (lane.created, lane.deleted) = (0, 0));
+        recorder.count_down(world);
+        recorder
+    }
+
+    pub fn note(&mut self, world: &World, change: &Change) {
+        match change {
+            Change::Machine(id, phase) => self.note_phase(id, *phase, world.now),
+            Change::Set { pool, from, to, .. } if from != to => {
+                let sets = world.pool(*pool);
+                let old = sets.old_sets().iter().map(|set| set.replicas).sum();
+                let scaling = Scaling { at: world.now, old, new: sets.new_set().map_or(0, |set| set.replicas) };
+                let scalings = &mut self.lane(Group::Pool(*pool)).scalings;
+                if scalings.last() != Some(&scaling) {
+                    scalings.push(scaling);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn note_hold(&mut self, pool: PoolId, hold: Option<Hold>, now: Timestamp) {
+        let reason = hold.as_ref().map(Hold::reason);
+        let holds = &mut self.lane(Group::Pool(pool)).holds;
+        let open = holds.last_mut().filter(|span| span.to == OPEN);
+        if open.as_ref().map(|span| span.what) != reason {
+            if let Some(span) = open {
+                span.to = now;
+            }
+            holds.extend(reason.map(|what| Span { from: now, to: OPEN, what }));
+        }
+        match hold {
+            Some(_) if reason == Some(Reason::OutsideWindow) => {}
+            Some(hold) => drop(self.held.insert(pool, hold)),
+            None => drop(self.held.remove(&pool)),
+        }
+    }
+
+    /// Ends an instant.
+    pub fn count_down(&mut self, world: &World) {
+        for group in std::mem::take(&mut self.moved) {
+            let down = down(world, group);
+            let series = &mut self.lane(group).down;
+            let before = series.last().map_or(0, |(_, down)| *down);
+            series.extend((down != before).then_some((world.now, down)));
+            if matches!(group, Group::Pool(_)) {
+                self.workers_down = self.workers_down + down - before;
+            }
+        }
+        self.most_down = self.most_down.max(self.workers_down);
+    }
+
+    pub fn finish(mut self, world: &World) -> Forecast {
+        let (end, mut node_time_lost) = (self.last_move, SignedDuration::ZERO);
+        let lanes = world.groups().filter_map(|group| {
+            let mut lane = self.lanes.remove(&group)?;
+            cut_off(&mut lane.machines, end);
+            cut_off(&mut lane.holds, end);
+            lane.obstacle = match group {
+                Group::ControlPlane(cluster) => control_plane_obstacle(world, cluster),
+                Group::Pool(pool) => {
+                    let ends = lane.down.iter().skip(1).map(|(at, _)| *at).chain([end]);
+                    for ((from, down), to) in lane.down.iter().zip(ends) {
+                        node_time_lost += to.duration_since(*from) * i32::try_from(*down).unwrap_or(i32::MAX);
+                    }
+                    pool_obstacle(world, pool, self.held.remove(&pool))
+                }
+            };
+            Some(lane)
+        });
+        let lanes = lanes.collect();
+        Forecast { start: self.start, end, lanes, most_down: self.most_down, node_time_lost, approvals: self.approvals }
+    }
+
+    fn note_phase(&mut self, id: &MachineId, phase: Phase, now: Timestamp) {
+        let stage = match phase {
+            Phase::In(stage) => Some(stage),
+            Phase::Released => Some(Stage::Cleaning),
+            Phase::Serving | Phase::Down | Phase::Gone => None,
+        };
+        let open = self.open.get(id).copied();
+        let lane = self.lane(id.group);
+        if open.map(|span| lane.machines[span].what.stage) == stage {
+            return;
+        }
+        match (open, stage) {
+            (_, Some(Stage::Drain)) => lane.deleted += 1,
+            (None, _) => lane.created += 1,
+            _ => {}
+        }
+        if let Some(span) = open {
+            lane.machines[span].to = now;
+        }
+        lane.active.get_or_insert(Span { from: now, to: now, what: () }).to = now;
+        let next = lane.machines.len();
+        if let Some(stage) = stage {
+            lane.machines.push(Span { from: now, to: OPEN, what: MachineSpan { name: id.name.clone(), stage } });
+            self.open.insert(id.clone(), next);
+        } else {
+            self.open.remove(id);
+        }
+        self.moved.insert(id.group);
+        self.last_move = now;
+    }
+
+    fn lane(&mut self, group: Group) -> &mut Lane {
+        self.lanes.entry(group).or_insert_with(|| empty_lane(group))
+    }
+}
+
+fn empty_lane(group: Group) -> Lane {
+    Lane {
+        group,
+        active: None,
+        obstacle: None,
+        machines: Vec::new(),
+        holds: Vec::new(),
+        scalings: Vec::new(),
+        down: Vec::new(),
+        created: 0,
+        deleted: 0,
+    }
+}
+
+fn cut_off<T>(spans: &mut Vec<Span<T>>, end: Timestamp) {
+    spans.retain_mut(|span| {
+        span.to = span.to.min(end);
+        span.from < span.to
+    });
+}
+
+fn down(world: &World, group: Group) -> u32 {
+    match group {
+        Group::ControlPlane(cluster) => {
+            let plane = world.site.clusters[cluster].control_plane.as_ref().filter(|plane| !plane.machines.is_empty());
+            plane.map_or(0, |plane| {
+                plane.replicas.unwrap_or(0).saturating_sub(count(plane.machines.iter().filter(|m| m.is_serving())))
+            })
+        }
+        Group::Pool(pool) => {
+            let pool = world.pool(pool);
+            pool.replicas.saturating_sub(count(pool.machines().filter(|machine| machine.is_serving())))
+        }
+    }
+}
+
+fn control_plane_obstacle(world: &World, index: usize) -> Option<Obstacle> {
+    let (cluster, group) = (&world.site.clusters[index], Group::ControlPlane(index));
+    let version = &cluster.control_plane.as_ref()?.version;
+    let awaits_version = cluster.topology.as_ref().is_some_and(|topology| Some(&topology.version) != version.as_ref());
+    let has_work = world.control_plane_has_work(index);
+    if cluster.paused {
+        return (has_work || awaits_version).then_some(Obstacle::Paused);
+    }
+    let idle = || if has_work { Some(failed(world, group)) } else { awaits_version.then_some(Obstacle::AwaitsVersion) };
+    stuck(world, group).or_else(idle)
+}
+
+fn pool_obstacle(world: &World, id: PoolId, held: Option<Hold>) -> Option<Obstacle> {
+    let (cluster, pool, group) = (&world.site.clusters[id.0], world.pool(id), Group::Pool(id));
+    let version = cluster.topology.as_ref().filter(|_| pool.from_topology).map(|topology| &topology.version);
+    let awaits_version = version.is_some_and(|version| Some(version) != pool.version.as_ref());
+    let stuck = stuck(world, group);
+    let has_work = pool.has_old() || world.has_pending_template(id) || count(pool.machines()) != pool.replicas;
+    if !has_work && stuck.is_none() {
+        return awaits_version.then_some(Obstacle::AwaitsVersion);
+    }
+    if cluster.paused || pool.frozen || pool.paused {
+        return Some(Obstacle::Paused);
+    }
+    let short = pool.new_set().filter(|new| count(&new.machines) < new.replicas);
+    let preflight = short.map(|new| Obstacle::Preflight(preflight_failures(cluster, &new.template)));
+    let rest = || if pool.on_delete { Obstacle::OnDelete } else { failed(world, group) };
+    Some(held.map(Obstacle::Held).or(stuck).or(preflight).unwrap_or_else(rest))
+}
+
+fn stuck(world: &World, group: Group) -> Option<Obstacle> {
+    world.machines(group).into_iter().find_map(|id| match world.phase(&id) {
+        Phase::In(stage) => Some(Obstacle::Stuck(MachineSpan { name: id.name, stage })),
+        _ => None,
+    })
+}
+
+fn failed(world: &World, group: Group) -> Obstacle {
+    let down = world.machines(group).into_iter().filter(|id| world.phase(id) == Phase::Down);
+    Obstacle::Down(down.map(|id| id.name).collect())
+}

@@ -1,0 +1,140 @@
+//! The forecast's loop: at each instant the model acts, and then the planner does.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::agenda::Agenda;
+use super::recorder::Recorder;
+use super::world::{Change, Phase, PoolId, Webhook, World};
+use super::{Approval, Edit, Forecast, Pacing, Times};
+use crate::marks::Marks;
+use crate::model::{Answer, Site, Stage};
+use crate::names::APPROVED;
+use crate::plan::{Hold, PoolPlan, Report, Write, plan};
+
+/// How long a controller takes to notice a change and write its answer.
+const REACTION: SignedDuration = SignedDuration::from_millis(50);
+/// From a Machine's creation to its claim on a host, and from the host's return to its end.
+const HANDOVER: SignedDuration = SignedDuration::from_secs(1);
+/// Every window opens within this time, so a site that is still for longer stays still.
+const PATIENCE: SignedDuration = SignedDuration::from_hours(15 * 24);
+
+pub struct Run {
+    world: World,
+    agenda: Agenda,
+    recorder: Recorder,
+    times: Times,
+    dice: fastrand::Rng,
+    next_plan: Option<Timestamp>,
+    /// The end of the last soak or other timed hold that has been seen.
+    waits_until: Timestamp,
+}
+
+impl Run {
+    pub fn new(site: Site, edits: &[Edit], times: Times, pacing: Pacing, start: Timestamp) -> Self {
+        let is_paced = pacing == Pacing::Paced;
+        let mut world = World::new(site, start, if is_paced { Webhook::Up } else { Webhook::Absent });
+        for pool in world.site.clusters.iter_mut().flat_map(|cluster| &mut cluster.pools) {
+            // The snapshot may have been edited, so Cluster API looks at each pool before we do.
+            pool.behind = true;
+            pool.sets.iter_mut().filter(|_| !is_paced).for_each(|set| set.marks = Marks::default());
+        }
+        for edit in edits {
+            world.edit(edit.clone());
+        }
+        let mut agenda = Agenda::default();
+        agenda.wake_all(&world, &mut |phase| delay(&times, phase));
+        let (recorder, dice) = (Recorder::new(&world), fastrand::Rng::with_seed(0));
+        Self { world, agenda, recorder, times, dice, next_plan: None, waits_until: start }
+    }
+
+    pub fn finish(mut self) -> Forecast {
+        // A plan costs as much as the site is large, so what happens within one tick shares a plan.
+        let tick = (self.times.rebuild() / 2000).clamp(REACTION, SignedDuration::from_millis(500));
+        while let Some(due) = self.agenda.next_due().into_iter().chain(self.next_plan).min() {
+            let wait = due.duration_since(self.world.now);
+            if self.agenda.next_due().is_none() && due > self.recorder.last_move.max(self.waits_until) + PATIENCE {
+                break;
+            }
+            self.world.now += wait + SignedDuration::from_nanos_i128((-wait.as_nanos()).rem_euclid(tick.as_nanos()));
+            while let Some(actor) = self.agenda.pop(self.world.now) {
+                self.world.act(&actor, self.dice.u32(..) as usize);
+                self.spread_changes();
+            }
+            if self.next_plan.is_some_and(|due| due <= self.world.now) {
+                self.pace();
+            }
+            self.recorder.count_down(&self.world);
+        }
+        self.recorder.finish(&self.world)
+    }
+
+    fn spread_changes(&mut self) {
+        for change in std::mem::take(&mut self.world.changes) {
+            self.agenda.follow(&self.world, &change, &mut |phase| delay(&self.times, phase));
+            self.recorder.note(&self.world, &change);
+            let decides_nothing =
+                matches!(change, Change::Counted(_) | Change::Machine(_, Phase::In(Stage::Cleaning | Stage::Joining)));
+            if self.world.webhook == Webhook::Up && !decides_nothing {
+                self.next_plan = Some(self.world.now);
+            }
+        }
+    }
+
+    fn pace(&mut self) {
+        let plan = plan(&self.world.site, self.world.now);
+        let mut replans = false;
+        for (index, cluster) in plan.clusters.into_iter().enumerate() {
+            for (position, pool) in cluster.pools.into_iter().enumerate() {
+                replans |= self.carry_out((index, position), pool);
+            }
+        }
+        self.spread_changes();
+        self.next_plan = if replans { Some(self.world.now + REACTION) } else { plan.wake_at };
+    }
+
+    /// Makes the writes and plays the operator's part. True if that calls for another plan.
+    fn carry_out(&mut self, id: PoolId, plan: PoolPlan) -> bool {
+        let now = self.world.now;
+        let mut replans = plan.writes.iter().any(|write| self.world.write(id, write).is_err());
+        // Cluster API answers a permit, which brings on the next plan. It may answer nothing else.
+        replans |= plan.writes.iter().any(|write| matches!(write, Write::Set(set) if set.marks.permit.is_none()));
+        let pool = self.world.pool_mut(id);
+        if let Some(query) = plan.query {
+            // Dated so that it never ages.
+            let answer = Some(Answer { query, asked_at: Timestamp::MAX, unmet: None });
+            replans |= pool.answer != answer;
+            pool.answer = answer;
+        }
+        let Report::Paced { held, .. } = plan.report else { return replans };
+        match held {
+            Some(Hold::AwaitingApproval { canary, revision, .. }) => {
+                // A person approves once the canaries can be judged.
+                let new = pool.new_set().into_iter().flat_map(|new| new.machines.iter().map(|m| new.is_building(m)));
+                if new.filter(|is_building| !is_building).count() >= canary.min(pool.replicas) as usize {
+                    pool.annotations.insert(APPROVED.to_owned(), revision.to_string());
+                    self.recorder.approvals.push(Approval { pool: id, at: now, revision, canary });
+                    replans = true;
+                }
+            }
+            Some(
+                Hold::Settling { until, .. } | Hold::Soaking { until: Some(until), .. } | Hold::Forgiven { until, .. },
+            ) if until != Timestamp::MAX => {
+                self.waits_until = self.waits_until.max(until);
+            }
+            _ => {}
+        }
+        self.recorder.note_hold(id, held, now);
+        replans
+    }
+}
+
+fn delay(times: &Times, phase: Option<Phase>) -> SignedDuration {
+    match phase {
+        None => REACTION,
+        Some(Phase::In(Stage::Drain)) => times.drain,
+        Some(Phase::In(Stage::Cleaning)) => times.clean,
+        Some(Phase::In(Stage::Provisioning)) => times.provision,
+        Some(Phase::In(Stage::Joining)) => times.join,
+        Some(_) => HANDOVER,
+    }
+}

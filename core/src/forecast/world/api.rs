@@ -1,0 +1,98 @@
+//! The API server: Cluster API's writes pass the admission rule, and ours need their precondition.
+
+use super::{Change, Group, MachineId, PoolId, Webhook, World, bump};
+use crate::admission::{self, Decision, Request, Writer};
+use crate::marks::Marks;
+use crate::model::{MachineSet, SetBy};
+use crate::names::DELETE_MACHINE;
+use crate::plan::Write;
+
+/// The object has changed since the snapshot, or is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conflict;
+
+impl World {
+    /// Makes one of the planner's writes.
+    pub fn write(&mut self, pool: PoolId, write: &Write) -> Result<(), Conflict> {
+        match write {
+            Write::Set(write) => {
+                let set = self.set_mut(pool, &write.name);
+                let set = set.filter(|set| set.resource_version == write.resource_version).ok_or(Conflict)?;
+                set.enabled &= !write.disable;
+                let replicas = write.replicas.unwrap_or(set.replicas);
+                self.store(pool, &write.name, Decision { replicas, marks: write.marks });
+            }
+            Write::Machine(write) => {
+                let mut sets = self.pool(pool).sets.iter();
+                let set = sets.find(|set| set.machines.iter().any(|m| m.name == write.name)).ok_or(Conflict)?;
+                let id = MachineId { group: Group::Pool(pool), set: set.name.clone(), name: write.name.clone() };
+                self.machine(&id).filter(|m| m.resource_version == write.resource_version).ok_or(Conflict)?;
+                self.change_machine(&id, |machine| {
+                    if write.annotation == DELETE_MACHINE {
+                        machine.delete_mark = write.present.then_some(SetBy::Us);
+                    }
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Cluster API writes a set's replicas. `None` if that fails, because the webhook is down.
+    pub fn scale(&mut self, pool: PoolId, name: &str, want: u32, writer: Writer) -> Option<()> {
+        let (enabled, desired) = (self.pool(pool).is_enabled(), self.pool(pool).replicas);
+        let set = self.set(pool, name)?;
+        let request = Request { writer, have: Some(set.replicas), marks: set.marks, ..apply(enabled, desired, want) };
+        let decision = self.admit(&request)?;
+        if (decision.replicas, decision.marks, enabled) != (set.replicas, set.marks, set.enabled) {
+            self.set_mut(pool, name)?.enabled = enabled;
+            self.store(pool, name, decision);
+        }
+        Some(())
+    }
+
+    /// Cluster API makes `set`, which may exist already, the pool's new set.
+    pub(super) fn promote(&mut self, pool: PoolId, set: MachineSet, want: u32) -> Option<()> {
+        let (enabled, desired) = (self.pool(pool).is_enabled(), self.pool(pool).replicas);
+        let revision = self.pool(pool).new_set().map_or(1, |new| new.revision.saturating_add(1));
+        let have = self.set(pool, &set.name).map(|stored| stored.replicas);
+        let request = Request { have, begins: revision > 1, marks: set.marks, ..apply(enabled, desired, want) };
+        let decision = self.admit(&request)?;
+        let name = set.name.clone();
+        let sets = &mut self.pool_mut(pool).sets;
+        sets.retain(|other| other.name != name);
+        sets.push(MachineSet { revision, enabled, ..set });
+        self.store(pool, &name, decision)
+    }
+
+    fn admit(&self, request: &Request) -> Option<Decision> {
+        let decision = match self.webhook {
+            Webhook::Down if admission::concerns(request) => return None,
+            Webhook::Up => admission::decide(request, self.now),
+            Webhook::Absent | Webhook::Down => None,
+        };
+        Some(decision.unwrap_or(Decision { replicas: request.want, marks: request.marks }))
+    }
+
+    fn store(&mut self, pool: PoolId, name: &str, Decision { replicas, marks }: Decision) -> Option<()> {
+        let set = self.set_mut(pool, name)?;
+        let from = std::mem::replace(&mut set.replicas, replicas);
+        set.marks = marks;
+        bump(&mut set.resource_version);
+        self.changes.push(Change::Set { pool, name: name.to_owned(), from, to: replicas, marks });
+        Some(())
+    }
+}
+
+fn apply(enabled: bool, desired: u32, want: u32) -> Request {
+    Request {
+        writer: Writer::RolloutPlanner,
+        enabled,
+        deleting: false,
+        have: None,
+        want,
+        desired,
+        begins: false,
+        acknowledged: 0,
+        marks: Marks::default(),
+    }
+}

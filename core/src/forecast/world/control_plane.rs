@@ -1,0 +1,97 @@
+//! A control plane that rolls as a KubeadmControlPlane does: one Machine at a time, and only while
+//! the others are healthy. One with no Machines takes no time.
+
+use std::collections::BTreeSet;
+
+use super::{Change, Group, MachineId, World};
+use crate::model::{ControlPlane, Counters, Machine, count};
+use crate::version::Version;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Roll {
+    outdated: BTreeSet<String>,
+    /// `maxSurge` is 0, and not 1.
+    pub deletes_first: bool,
+    created: u32,
+}
+
+impl Roll {
+    /// A snapshot says only how many Machines are out of date. They are the oldest.
+    pub fn under_way(plane: &ControlPlane) -> Self {
+        let is_rolling = plane.rolling.is_some() || is_upgrading(plane);
+        let up_to_date = plane.counters.up_to_date.unwrap_or(if is_rolling { 0 } else { u32::MAX });
+        let mut newest_first: Vec<_> = plane.machines.iter().collect();
+        newest_first.sort_by_key(|machine| std::cmp::Reverse(machine.created));
+        let outdated = newest_first.into_iter().skip(up_to_date as usize).map(|machine| machine.name.clone());
+        Self { outdated: outdated.collect(), ..Self::default() }
+    }
+
+    pub fn begin(&mut self, plane: &ControlPlane, surges: bool) {
+        self.outdated = plane.machines.iter().map(|machine| machine.name.clone()).collect();
+        self.deletes_first = !surges;
+    }
+}
+
+impl World {
+    /// Whether the control plane has Machines to replace, add or remove.
+    pub fn control_plane_has_work(&self, cluster: usize) -> bool {
+        self.site.clusters[cluster].control_plane.as_ref().is_some_and(|plane| {
+            let is_off_size = plane.replicas.is_some_and(|replicas| replicas != count(&plane.machines));
+            !self.clusters[cluster].roll.outdated.is_empty() || (is_off_size && !plane.machines.is_empty())
+        })
+    }
+
+    pub(super) fn reconcile_control_plane(&mut self, cluster: usize) -> Option<()> {
+        let plane = self.site.clusters[cluster].control_plane.as_mut()?;
+        let roll = &mut self.clusters[cluster].roll;
+        roll.outdated.retain(|name| plane.machines.iter().any(|machine| machine.name == *name));
+        let replicas = plane.replicas.unwrap_or(count(&plane.machines));
+        if report(plane, replicas, count(&roll.outdated)) {
+            self.changes.push(Change::Observed(Group::ControlPlane(cluster)));
+        }
+
+        let machines = &plane.machines;
+        let size = replicas + u32::from(!roll.outdated.is_empty() && !roll.deletes_first);
+        let rank = |m: &&Machine| (!m.condemned, !roll.outdated.contains(&m.name), m.is_serving(), m.created);
+        let victim = machines.iter().min_by_key(rank).filter(|_| machines.iter().all(Machine::is_live))?;
+        let others_serve = machines.iter().all(|machine| machine.is_serving() || machine.name == victim.name);
+        let id = |name| MachineId { group: Group::ControlPlane(cluster), set: String::new(), name };
+        let is_surplus = count(machines) > size || (count(machines) == size && !roll.outdated.is_empty());
+        if count(machines) > 1 && (victim.condemned || (is_surplus && others_serve)) {
+            let id = id(victim.name.clone());
+            self.delete(&id);
+        } else if count(machines) < size && others_serve && victim.is_serving() {
+            roll.created += 1;
+            let id = id(format!("{}-new{}", plane.name, roll.created));
+            self.create(id);
+        }
+        Some(())
+    }
+}
+
+pub fn is_upgrading(plane: &ControlPlane) -> bool {
+    let wanted = plane.version.as_deref().and_then(Version::parse);
+    let mut running = plane.running_versions.iter().filter_map(|running| Version::parse(running));
+    wanted.is_some_and(|wanted| running.any(|running| wanted.is_upgrade_from(&running)))
+}
+
+/// Brings the fields of the status that the provider has up to date, and says whether any changed.
+fn report(plane: &mut ControlPlane, replicas: u32, outdated: u32) -> bool {
+    let status = |p: &ControlPlane| (p.behind, p.counters, p.rolling.clone(), p.running_versions.clone());
+    let before = status(plane);
+    let (total, available) = match &plane.machines[..] {
+        [] => (replicas, replicas),
+        machines => (count(machines), count(machines.iter().filter(|machine| machine.is_serving()))),
+    };
+    plane.behind = false;
+    plane.counters = Counters {
+        total: plane.counters.total.and(Some(total)),
+        up_to_date: plane.counters.up_to_date.and(Some(total - outdated)),
+        available: plane.counters.available.and(Some(available)),
+    };
+    plane.rolling = (outdated > 0).then(|| plane.rolling.take().unwrap_or_else(|| "RollingOut=True".to_owned()));
+    if outdated == 0 && is_upgrading(plane) {
+        plane.running_versions = plane.version.iter().cloned().collect();
+    }
+    status(plane) != before
+}

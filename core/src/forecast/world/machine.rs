@@ -1,0 +1,182 @@
+//! A Machine's life, from its claim on a host to the host's return.
+
+use super::{Change, Group, World, bump};
+use crate::model::{Claim, HostFault, HostPhase, Machine, Stage, count};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MachineId {
+    pub group: Group,
+    /// Empty in a control plane.
+    pub set: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Phase {
+    In(Stage),
+    Serving,
+    /// Its Node has failed, and does not come back by itself.
+    Down,
+    /// Its host is free again, slightly before it is gone.
+    Released,
+    Gone,
+}
+
+impl World {
+    pub fn machines(&self, group: Group) -> Vec<MachineId> {
+        let ids = |set: &str, machines: &[Machine]| -> Vec<_> {
+            machines.iter().map(|m| MachineId { group, set: set.to_owned(), name: m.name.clone() }).collect()
+        };
+        match group {
+            Group::ControlPlane(cluster) => {
+                self.site.clusters[cluster].control_plane.iter().flat_map(|plane| ids("", &plane.machines)).collect()
+            }
+            Group::Pool(pool) => self.pool(pool).sets.iter().flat_map(|set| ids(&set.name, &set.machines)).collect(),
+        }
+    }
+
+    pub fn machine(&self, id: &MachineId) -> Option<&Machine> {
+        let (siblings, _) = self.home(id)?;
+        siblings.get(position(siblings, &id.name).ok()?)
+    }
+
+    pub fn phase(&self, id: &MachineId) -> Phase {
+        let Some(machine) = self.machine(id) else { return Phase::Gone };
+        let has_claim = self.home(id).is_some_and(|(_, claim)| claim.is_some());
+        match machine {
+            _ if machine.is_serving() => Phase::Serving,
+            _ if !machine.is_live() && !machine.drained => Phase::In(Stage::Drain),
+            _ if !machine.is_live() && (machine.provisioned || machine.host.is_some()) => Phase::In(Stage::Cleaning),
+            _ if !machine.is_live() => Phase::Released,
+            _ if machine.condemned || (machine.joined && !self.is_building(id, machine)) => Phase::Down,
+            _ if machine.provisioned => Phase::In(Stage::Joining),
+            _ if machine.host.is_none() && has_claim => Phase::In(Stage::WaitingForHost),
+            _ => Phase::In(Stage::Provisioning),
+        }
+    }
+
+    pub fn change_machine(&mut self, id: &MachineId, change: impl FnOnce(&mut Machine)) {
+        let Some(siblings) = self.siblings_mut(id) else { return };
+        let Ok(index) = position(siblings, &id.name) else { return };
+        change(&mut siblings[index]);
+        bump(&mut siblings[index].resource_version);
+        self.changes.push(Change::Machine(id.clone(), self.phase(id)));
+    }
+
+    pub fn delete(&mut self, id: &MachineId) {
+        let now = self.now;
+        if self.machine(id).is_some_and(Machine::is_live) {
+            self.change_machine(id, |m| (m.deleting_since, m.available_since) = (Some(now), None));
+        }
+    }
+
+    pub(super) fn create(&mut self, id: MachineId) {
+        let machine = Machine { name: id.name.clone(), created: self.now, ..Machine::default() };
+        if let Some(siblings) = self.siblings_mut(&id) {
+            let (Ok(index) | Err(index)) = position(siblings, &id.name);
+            siblings.insert(index, machine);
+        }
+        let phase = self.phase(&id);
+        self.changes.push(Change::Machine(id, phase));
+    }
+
+    /// Ends the Machine's stage, unless it finds no host or its host does not respond.
+    pub(super) fn advance(&mut self, id: &MachineId, dice: usize) -> Option<()> {
+        let (now, host) = (self.now, self.machine(id)?.host);
+        let fault = host.and_then(|host| self.site.hosts[host].fault);
+        let responds = !matches!(fault, Some(HostFault::InError | HostFault::Paused));
+        match self.phase(id) {
+            Phase::In(Stage::WaitingForHost) => {
+                let host = self.choose_host(self.home(id)?.1?, dice)?;
+                self.vacant.remove(&host);
+                let chosen = &mut self.site.hosts[host];
+                (chosen.in_use, chosen.reserved_for, chosen.phase) = (true, None, HostPhase::Provisioning);
+                self.change_machine(id, |machine| machine.host = Some(host));
+            }
+            Phase::In(Stage::Provisioning) if responds => {
+                self.set_phase(host, HostPhase::Provisioned);
+                self.change_machine(id, |machine| machine.provisioned = true);
+            }
+            Phase::In(Stage::Joining) => {
+                self.change_machine(id, |m| {
+                    (m.joined, m.available_since, m.ranks_unhealthy) = (true, Some(now), false);
+                });
+            }
+            Phase::In(Stage::Drain) => {
+                self.set_phase(host, HostPhase::Cleaning);
+                self.change_machine(id, |machine| machine.drained = true);
+            }
+            Phase::In(Stage::Cleaning) if responds => {
+                let keeper = self.home(id)?.1.filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.clone());
+                self.change_machine(id, |machine| (machine.host, machine.provisioned) = (None, false));
+                let freed = &mut self.site.hosts[host?];
+                (freed.in_use, freed.reserved_for, freed.phase) = (false, keeper, HostPhase::Available);
+                self.vacant.insert(host?);
+                self.changes.push(Change::HostFreed(host?));
+            }
+            Phase::Released => self.remove(id)?,
+            Phase::In(_) | Phase::Serving | Phase::Down | Phase::Gone => {}
+        }
+        Some(())
+    }
+
+    /// Any fitting host may be picked, but those kept for the claimant are used up first.
+    fn choose_host(&self, claim: &Claim, dice: usize) -> Option<usize> {
+        let first = dice.checked_rem(self.site.hosts.len())?;
+        let vacant = self.vacant.range(first..).chain(self.vacant.range(..first));
+        let vacant = vacant.map(|&index| (index, &self.site.hosts[index]));
+        let fits = |index: usize| claim.fits(&self.site.hosts[index], self.site.hosts[index].reserved_for.as_deref());
+        let has_kept = vacant.clone().any(|(index, host)| host.reserved_for.is_some() && fits(index));
+        let mut free = vacant.filter(|(_, host)| host.is_free() && host.reserved_for.is_some() == has_kept);
+        free.find(|(index, _)| fits(*index)).map(|(index, _)| index)
+    }
+
+    fn remove(&mut self, id: &MachineId) -> Option<()> {
+        let siblings = self.siblings_mut(id)?;
+        siblings.remove(position(siblings, &id.name).ok()?);
+        if let Group::Pool(pool) = id.group {
+            let (now, pool) = (self.now, self.pool_mut(pool));
+            if pool.sets.iter().map(|set| count(&set.machines)).sum::<u32>() == pool.replicas {
+                pool.shrunk_at = Some(now);
+            }
+        }
+        self.changes.push(Change::Machine(id.clone(), Phase::Gone));
+        Some(())
+    }
+
+    /// A Machine that has joined may still be on its way to Available, if its Node is healthy.
+    fn is_building(&self, id: &MachineId, machine: &Machine) -> bool {
+        machine.unhealthy_since.is_none()
+            && match id.group {
+                Group::ControlPlane(_) => true,
+                Group::Pool(pool) => self.set(pool, &id.set).is_some_and(|set| set.is_building(machine)),
+            }
+    }
+
+    fn set_phase(&mut self, host: Option<usize>, phase: HostPhase) {
+        if let Some(host) = host {
+            self.site.hosts[host].phase = phase;
+        }
+    }
+
+    /// The Machines beside this one, and their claim.
+    fn home(&self, id: &MachineId) -> Option<(&[Machine], Option<&Claim>)> {
+        match id.group {
+            Group::ControlPlane(cluster) => {
+                self.site.clusters[cluster].control_plane.as_ref().map(|plane| (&*plane.machines, plane.claim.as_ref()))
+            }
+            Group::Pool(pool) => self.set(pool, &id.set).map(|set| (&*set.machines, set.template.claim.as_ref())),
+        }
+    }
+
+    fn siblings_mut(&mut self, id: &MachineId) -> Option<&mut Vec<Machine>> {
+        match id.group {
+            Group::ControlPlane(cluster) => Some(&mut self.site.clusters[cluster].control_plane.as_mut()?.machines),
+            Group::Pool(pool) => Some(&mut self.set_mut(pool, &id.set)?.machines),
+        }
+    }
+}
+
+fn position(machines: &[Machine], name: &str) -> Result<usize, usize> {
+    machines.binary_search_by(|machine| machine.name.as_str().cmp(name))
+}

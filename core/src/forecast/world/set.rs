@@ -1,0 +1,40 @@
+//! The MachineSet controller.
+
+use super::scaling::Status;
+use super::{Change, Group, MachineId, PoolId, World, bump};
+use crate::model::count;
+use crate::plan::{deletion_order, preflight_failures};
+
+impl World {
+    pub(super) fn reconcile_set(&mut self, id: PoolId, name: &str) -> Option<()> {
+        let (pool, set) = (self.pool(id), self.set(id, name)?);
+        let is_new = pool.new_set()?.name == name;
+        let may_create = || preflight_failures(&self.site.clusters[id.0], &set.template).is_empty();
+
+        let live = count(set.machines.iter().filter(|machine| machine.is_live()));
+        let mut going = if live > set.replicas { deletion_order(set) } else { Vec::new() };
+        going.truncate(live.saturating_sub(set.replicas) as usize);
+        // An old set leaves its condemned Machines to the rollout.
+        going.extend(set.machines.iter().filter(|m| m.condemned && m.is_live() && is_new && may_create()));
+        let going: Vec<_> = going.into_iter().map(|machine| machine.name.clone()).collect();
+        let holes = set.replicas.saturating_sub(count(&set.machines));
+        let coming = if holes > 0 && (is_new || !pool.on_delete) && may_create() { holes } else { 0 };
+
+        // The status is of the Machines as they were listed, so it shows this work only next time.
+        let status = Status::of(set);
+        if self.state(id).statuses.insert(name.to_owned(), status).unwrap_or_default() != status {
+            bump(&mut self.set_mut(id, name)?.resource_version);
+            self.changes.push(Change::Counted(id));
+        }
+        let machine = |own_name| MachineId { group: Group::Pool(id), set: name.to_owned(), name: own_name };
+        for name in going {
+            self.delete(&machine(name));
+        }
+        for _ in 0..coming {
+            self.state(id).created += 1;
+            let serial = self.state(id).created;
+            self.create(machine(format!("{name}-new{serial}")));
+        }
+        Some(())
+    }
+}

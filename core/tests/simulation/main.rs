@@ -1,0 +1,5 @@
+//! The real planner and admission rule against the model of Cluster API, in virtual time.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "all of this is test code")]
+
+mod forecasts;
+mod sites;
