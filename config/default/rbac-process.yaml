@@ -12,7 +12,8 @@ rules:
   # The owners of the backstop's objects. In a Role, `namespaces` reaches this Namespace alone.
   - apiGroups: [clusterctl.cluster.x-k8s.io]
     resources: [providers]
-    verbs: [list]
+    resourceNames: [addon-pacer]
+    verbs: [get]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]

@@ -1,12 +1,14 @@
 //! Reads from the API server into a store: all at once for a command, or again before a write.
 
 use std::fmt::Debug;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use kube::api::ListParams;
 use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::{Api, Client, Resource};
+use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde::de::DeserializeOwned;
 
 use super::kind::{self, Kind};
@@ -30,6 +32,8 @@ pub enum CallError {
     Failed(Box<kube::Error>),
     #[error("the API server did not answer within {} s", DEADLINE.as_secs())]
     TimedOut,
+    #[error("this replica is no longer the leader")]
+    Deposed,
 }
 
 impl CallError {
@@ -49,7 +53,18 @@ impl From<kube::Error> for CallError {
 
 /// Makes one call to the API server, with a deadline.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-    Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| CallError::TimedOut)??)
+    let answer = tokio::time::timeout(DEADLINE, request).await.map_err(|_| CallError::TimedOut);
+    answer.and_then(|answer| Ok(answer?)).inspect_err(|error| count_error(error.code()))
+}
+
+/// Failures by HTTP status, with 0 for no answer.
+pub static API_ERRORS: LazyLock<Family<[(&str, u16); 1], Counter>> = LazyLock::new(Family::default);
+
+/// That an object has gone or changed is an answer that we expect, and no failure.
+pub fn count_error(code: Option<u16>) {
+    if !matches!(code, Some(404 | 409)) {
+        API_ERRORS.get_or_create(&[("code", code.unwrap_or(0))]).inc();
+    }
 }
 
 /// The listing of a kind that the API server refuses. It has no detail that changes between tries.

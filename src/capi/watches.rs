@@ -90,6 +90,7 @@ where
             }
             Err(error) => {
                 tracing::warn!(%kind, %error, "a watch failed");
+                read::count_error(status_code(&error));
                 if let Some(failure) = refusal(&kind, &error, &cache) {
                     cache.change("", |store| {
                         let is_news = store.listing(&kind) != Some(&failure);
@@ -102,6 +103,15 @@ where
                 tokio::time::sleep(delays.next().unwrap_or_default()).await;
             }
         }
+    }
+}
+
+fn status_code(error: &watcher::Error) -> Option<u16> {
+    match error {
+        watcher::Error::WatchError(status)
+        | watcher::Error::InitialListFailed(kube::Error::Api(status))
+        | watcher::Error::WatchStartFailed(kube::Error::Api(status)) => Some(status.code),
+        _ => None,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The command line: one command to a file.
 
+mod cleanup;
 pub mod connection;
 
 use std::process::ExitCode;
@@ -19,13 +20,16 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the webhook and the planner, as the add-on's Deployment does
-    Manager(manager::Flags),
+    Manager(Box<manager::Flags>),
+    /// Remove every annotation, condition and policy of ours, and let the held rollouts go
+    Cleanup(cleanup::Args),
 }
 
 #[tokio::main]
 pub async fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Manager(flags) => manager::run(flags).await,
+    let outcome = match Cli::parse_from(std::env::args_os().map(manager::with_known_name)).command {
+        Command::Manager(flags) => manager::run(*flags).await,
+        Command::Cleanup(args) => cleanup::run(args).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -2,6 +2,7 @@
 //! Sites run side by side, but none beside itself, so every decision sees the permits before it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -29,7 +30,7 @@ struct Queue {
     wakes: BTreeMap<SiteKey, Wake>,
 }
 
-pub async fn run(reconciler: Reconciler) -> Result<()> {
+pub async fn run(reconciler: Arc<Reconciler>) -> Result<()> {
     let cache = reconciler.cache();
     while !cache.is_filled() {
         cache.namespaces_changed.notified().await;

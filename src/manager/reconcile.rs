@@ -1,6 +1,7 @@
 //! One pass over one site: snapshot, plan, read again, plan again, write.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
@@ -60,6 +61,7 @@ impl Reconciler {
 
     /// Returns when the site is due again if nothing changes.
     pub async fn reconcile(&self, key: &SiteKey, wake: Option<Wake>) -> Result<Option<Timestamp>> {
+        let began = Instant::now();
         let mut store = match key {
             // Its alarm was set before the namespaces became one site.
             SiteKey::Namespace(namespace) if self.site_of(namespace) != *key => return Ok(None),
@@ -75,6 +77,7 @@ impl Reconciler {
             (site, plan) = self.plan(&store);
             plan.wake_at = plan.wake_at.into_iter().chain(Timestamp::now().checked_add(RECHECK)).min();
         }
+        self.writer.metrics().planned(key, &site, &plan, began);
 
         // A pool whose write fails holds up no other.
         let mut outcome = Ok(());

@@ -14,6 +14,8 @@ use pacer_core::names;
 use pacer_core::plan::{MachineWrite, SetWrite, Write};
 use serde_json::{Map, Value, json};
 
+use super::lease::Leadership;
+use super::metrics::Metrics;
 use crate::capi::read::{self, CallError};
 use crate::capi::{Cache, Kind, Object, kind};
 
@@ -23,6 +25,8 @@ const MAX_NOTE_BYTES: usize = 1024;
 pub struct Writer {
     client: Client,
     cache: Arc<Cache>,
+    leadership: Leadership,
+    metrics: Arc<Metrics>,
     instance: String,
 }
 
@@ -33,8 +37,12 @@ pub enum Severity {
 }
 
 impl Writer {
-    pub fn new(client: Client, cache: Arc<Cache>) -> Self {
-        Self { client, cache, instance: std::env::var("POD_NAME").unwrap_or_else(|_| names::US.to_owned()) }
+    pub fn new(client: Client, cache: Arc<Cache>, leadership: Leadership, metrics: Arc<Metrics>) -> Self {
+        Self { client, cache, leadership, metrics, instance: super::pod_name() }
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
     }
 
     /// Makes one pool's writes in order, and none after one that fails.
@@ -55,6 +63,9 @@ impl Writer {
                 Err(error) => return Err(error).with_context(|| format!("cannot patch {kind} {namespace}/{name}")),
             }
             tracing::info!(namespace, %kind, name, %patch, "patched");
+            if let Write::Set(write) = write {
+                self.metrics.written(namespace, write);
+            }
         }
         Ok(())
     }
@@ -101,9 +112,9 @@ impl Writer {
         }
     }
 
-    /// Every write passes here.
+    /// Every write passes here, so none begins after our term, however long we were frozen.
     async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-        read::call(request).await
+        if self.leadership.holds() { read::call(request).await } else { Err(CallError::Deposed) }
     }
 
     fn api(&self, kind: &Kind, namespace: &str) -> Api<Object> {

@@ -1,0 +1,156 @@
+//! `capi-pacer cleanup`: removes every trace of us, which also wakes the pools.
+//!
+//! After an uninstall, Cluster API's apply cache hides from it that a held step would now pass, until
+//! the set changes. Taking our annotations off the set is that change.
+
+mod survey;
+mod traces;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::api::{DeleteParams, Patch, PatchParams};
+use pacer_core::model::count;
+use pacer_core::names::US;
+use pacer_core::text::{counted, plain, some_of};
+use serde::Serialize;
+
+use self::survey::{Rollout, Target};
+use super::connection::{self, Connection};
+use crate::capi::read::{CallError, call};
+
+/// Cluster API may copy an annotation back from a stale cache, so we look again until none is left.
+const PASSES: u32 = 10;
+const BETWEEN_PASSES: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Only say what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    connection: connection::Flags,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    rollouts: Vec<Rollout>,
+    marked: Vec<Target>,
+    leftovers: Vec<Target>,
+    #[serde(skip)]
+    kept: Option<&'static str>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let connection = args.connection.connect().await?;
+    let findings = Findings::of(&connection).await?;
+    write!(io::stdout(), "{findings}")?;
+    if args.dry_run || (findings.marked.is_empty() && findings.leftovers.is_empty()) {
+        return Ok(());
+    }
+    ensure!(args.yes || is_confirmed()?, "nothing was changed; answer yes, or give --yes");
+
+    // The backstop goes first: it would deny the steps for which the pools are then woken.
+    for leftover in &findings.leftovers {
+        match call(leftover.api.delete(&leftover.name, &DeleteParams::default())).await {
+            Err(error) if error.code() != Some(404) => bail!("cannot delete {leftover}: {error}"),
+            _ => {}
+        }
+    }
+    unmark(&connection, findings.marked).await?;
+    eprintln!("No annotation or condition of capi-pacer is left in {}.", connection.place());
+    Ok(())
+}
+
+fn is_confirmed() -> Result<bool> {
+    eprint!("Go on? [y/N] ");
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        eprintln!();
+    }
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+async fn unmark(connection: &Connection, mut marked: Vec<Target>) -> Result<()> {
+    let mut refusal = String::new();
+    for _ in 0..PASSES {
+        for target in &marked {
+            match unmark_one(target).await {
+                // It has gone or changed since it was read.
+                Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => refusal = error.to_string(),
+                outcome => outcome.with_context(|| format!("cannot clean {target}"))?,
+            }
+        }
+        tokio::time::sleep(BETWEEN_PASSES).await;
+        marked = survey::marked(connection).await?;
+        if marked.is_empty() {
+            return Ok(());
+        }
+    }
+    bail!("our annotations stay on {}; does a GitOps tool put them back? {refusal}", some_of(&marked))
+}
+
+/// Under our own field manager, whose writes never wait for the webhook.
+async fn unmark_one(target: &Target) -> Result<(), CallError> {
+    let params = PatchParams { field_manager: Some(US.to_owned()), ..PatchParams::default() };
+    let patch = |operations: &[_]| Patch::<()>::Json(json_patch::Patch(operations.to_vec()));
+    if !target.annotations.is_empty() {
+        call(target.api.patch(&target.name, &params, &patch(&target.annotations))).await?;
+    }
+    if !target.conditions.is_empty() {
+        call(target.api.patch_status(&target.name, &params, &patch(&target.conditions))).await?;
+    }
+    Ok(())
+}
+
+impl Findings {
+    async fn of(connection: &Connection) -> Result<Self> {
+        let leftovers = match connection.namespace {
+            Some(_) => {
+                Err("Other namespaces and the add-on's own objects are left alone; --all-namespaces takes them in.")
+            }
+            None => survey::leftovers(&connection.client)
+                .await?
+                .ok_or("The add-on is still installed, so its own objects stay."),
+        };
+        Ok(Self {
+            rollouts: survey::rollouts(connection).await?,
+            marked: survey::marked(connection).await?,
+            kept: leftovers.as_ref().err().copied(),
+            leftovers: leftovers.unwrap_or_default(),
+        })
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.rollouts.is_empty() {
+            writeln!(f, "No rollout is waiting.")?;
+        } else {
+            writeln!(f, "These rollouts will go on unpaced, all at once:")?;
+        }
+        for Rollout { namespace, pool, old_machines, held, paused } in &self.rollouts {
+            let held = held.as_ref().map(|reason| format!(", now held: {}", plain(reason))).unwrap_or_default();
+            let paused = if *paused { " (once it is no longer paused)" } else { "" };
+            writeln!(f, "  {namespace}/{pool}: replaces up to {}{held}{paused}", counted(*old_machines, "Machine"))?;
+        }
+        if self.marked.is_empty() {
+            writeln!(f, "Nothing bears our settings, holds or conditions.")?;
+        } else {
+            writeln!(f, "Our settings, holds and conditions will be removed from:")?;
+        }
+        for of_a_kind in self.marked.chunk_by(|a, b| a.kind == b.kind) {
+            writeln!(f, "  {}", counted(count(of_a_kind), &format!("{} object", of_a_kind[0].kind)))?;
+        }
+        if !self.leftovers.is_empty() {
+            writeln!(f, "These will be deleted:")?;
+        }
+        self.leftovers.iter().try_for_each(|leftover| writeln!(f, "  {leftover}"))?;
+        self.kept.iter().try_for_each(|why| writeln!(f, "{why}"))
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds everything that `cleanup` would change, and the rollouts that this would set off.
+
+use anyhow::{Context, Result};
+use json_patch::PatchOperation;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
+use pacer_core::model::{Cluster, Pool, count};
+use pacer_core::names::US;
+use serde::Serialize;
+
+use super::traces;
+use crate::capi::read::{self, PAGE_SIZE, call};
+use crate::capi::{Kind, Snapshot, kind};
+use crate::cli::connection::Connection;
+use crate::manager::backstop;
+use crate::scope::Scope;
+
+/// Cluster API copies annotations down this list, so each is cleaned before those that it would mark again.
+const MARKED: [Kind; 5] = [Kind::of(kind::GROUP, "ClusterClass"), kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE];
+
+const ADMISSION: &str = "admissionregistration.k8s.io";
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+#[derive(Serialize)]
+pub struct Rollout {
+    pub namespace: String,
+    pub pool: String,
+    #[serde(rename = "oldMachines")]
+    pub old_machines: u32,
+    /// The reason for which it was last held.
+    pub held: Option<String>,
+    /// It will start only once it, or its Cluster, is no longer paused.
+    pub paused: bool,
+}
+
+/// An object to patch or delete.
+#[derive(Serialize)]
+pub struct Target {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    #[serde(skip)]
+    pub api: Api<DynamicObject>,
+    #[serde(skip)]
+    pub annotations: Vec<PatchOperation>,
+    #[serde(skip)]
+    pub conditions: Vec<PatchOperation>,
+}
+
+pub async fn rollouts(connection: &Connection) -> Result<Vec<Rollout>> {
+    let store = read::everything(&connection.client, connection.namespace.as_deref()).await?;
+    let site = Snapshot::of(&store, &Scope::default()).site;
+    let of_cluster = |cluster: &Cluster| {
+        let is_paced = |pool: &Pool| pool.is_enabled() || pool.sets.iter().any(|set| set.enabled);
+        // While the webhook is down, Cluster API cannot even create the new set, so the pool stays behind.
+        let waiting = cluster.pools.iter().filter(|pool| is_paced(pool) && (pool.is_rolling() || pool.behind));
+        let rollout = |pool: &Pool| Rollout {
+            namespace: cluster.namespace.clone(),
+            pool: pool.name.clone(),
+            old_machines: if pool.behind {
+                count(pool.machines())
+            } else {
+                count(pool.old_sets().iter().flat_map(|set| &set.machines))
+            },
+            held: pool.held.as_ref().filter(|held| held.is_true).map(|held| held.reason.clone()),
+            paused: cluster.paused || pool.paused || pool.frozen,
+        };
+        waiting.map(rollout).collect::<Vec<_>>()
+    };
+    Ok(site.clusters.iter().flat_map(of_cluster).collect())
+}
+
+/// The objects that bear our annotations or conditions.
+pub async fn marked(connection: &Connection) -> Result<Vec<Target>> {
+    let mut marked = Vec::new();
+    for kind in MARKED {
+        let (client, resource) = (&connection.client, kind.resource());
+        let api = api(client, connection.namespace.as_deref(), &resource);
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        loop {
+            let page = call(api.list(&params)).await.with_context(|| format!("cannot list {}", resource.plural))?;
+            for object in &page.items {
+                let json = serde_json::to_value(object)?;
+                let (annotations, conditions) = (traces::annotations(&json), traces::conditions(&json));
+                if !annotations.is_empty() || !conditions.is_empty() {
+                    marked.push(Target { annotations, conditions, ..Target::of(client, &resource, object) });
+                }
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(marked)
+}
+
+/// What uninstalling has left of the add-on itself, or `None` while it is installed.
+pub async fn leftovers(client: &Client) -> Result<Option<Vec<Target>>> {
+    let find = async |group, name, params: &ListParams| {
+        let resource = Kind::of(group, name).resource_at("v1");
+        let list = call(api(client, None, &resource).list(params)).await;
+        let list = list.with_context(|| format!("cannot list {}", resource.plural))?;
+        anyhow::Ok(list.iter().map(|object| Target::of(client, &resource, object)).collect::<Vec<_>>())
+    };
+    let named = |name| ListParams::default().fields(&format!("metadata.name={name}"));
+    if !find(ADMISSION, "MutatingWebhookConfiguration", &named(US)).await?.is_empty() {
+        return Ok(None);
+    }
+    // clusterctl leaves these behind when it installed us with --target-namespace.
+    let labelled = ListParams::default().labels(&format!("cluster.x-k8s.io/provider={}", backstop::PROVIDER));
+    let mut leftovers = Vec::new();
+    for (group, kind, params) in [
+        (ADMISSION, "ValidatingAdmissionPolicyBinding", &named(backstop::NAME)),
+        (ADMISSION, "ValidatingAdmissionPolicy", &named(backstop::NAME)),
+        (RBAC, "Role", &named(backstop::NAME)),
+        (RBAC, "ClusterRoleBinding", &labelled),
+        (RBAC, "ClusterRole", &labelled),
+        ("coordination.k8s.io", "Lease", &named(US)),
+    ] {
+        leftovers.extend(find(group, kind, params).await?);
+    }
+    Ok(Some(leftovers))
+}
+
+fn api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
+}
+
+impl Target {
+    fn of(client: &Client, resource: &ApiResource, object: &DynamicObject) -> Self {
+        Self {
+            kind: resource.kind.clone(),
+            namespace: object.namespace(),
+            name: object.name_any(),
+            api: api(client, object.namespace().as_deref(), resource),
+            annotations: Vec::new(),
+            conditions: Vec::new(),
+        }
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        write!(f, "{} {namespace}{}", self.kind, pacer_core::text::plain(&self.name))
+    }
+}

@@ -1,0 +1,117 @@
+//! Keeps held pools held while `clusterctl upgrade` deletes and recreates the webhook configuration.
+//!
+//! A policy denies what the webhook would have changed. clusterctl does not know of it, so it
+//! outlasts an upgrade. It applies only while an empty Role exists, which our entry in clusterctl's
+//! inventory owns, so it ends with `clusterctl delete`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use backon::{ExponentialBuilder, Retryable};
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, MutatingWebhookConfiguration, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::Role;
+use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::{Api, Client, Resource};
+use pacer_core::names::US;
+use serde_json::{Value, json};
+
+use crate::capi::Kind;
+use crate::capi::read::call;
+use crate::scope::{Scope, WATCH_FILTER_LABEL};
+
+/// The name of the Role, the policy and its binding.
+pub const NAME: &str = "capi-pacer-backstop";
+/// Our entry in clusterctl's inventory, and the label that clusterctl gives our components.
+pub const PROVIDER: &str = "addon-pacer";
+const INVENTORY: Kind = Kind::of("clusterctl.cluster.x-k8s.io", "Provider");
+
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_factor(1.5).with_max_delay(Duration::from_mins(5)).without_max_times();
+
+#[derive(Debug, thiserror::Error)]
+#[error("clusterctl's inventory has no entry for us")]
+struct NotInInventory;
+
+/// Returns once the backstop is in place. clusterctl writes the entry after it has started us. With
+/// no entry, as after `kubectl apply`, there is no such upgrade, and this goes on waiting.
+pub async fn install(client: Client, namespace: String, scope: Scope) -> Result<()> {
+    let policy = policy(&scope)?;
+    let report = |error: &anyhow::Error, _| {
+        if !error.is::<NotInInventory>() {
+            tracing::warn!("cannot put the upgrade backstop in place: {error:#}");
+        }
+    };
+    (|| apply(&client, &namespace, policy.clone())).retry(RETRIES).notify(report).await?;
+    tracing::info!("the upgrade backstop is in place");
+    Ok(())
+}
+
+async fn apply(client: &Client, namespace: &str, mut policy: ValidatingAdmissionPolicy) -> Result<()> {
+    let inventory = INVENTORY.resource_at("v1alpha3");
+    let entries = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &inventory);
+    let entry = match call(entries.get(PROVIDER)).await {
+        Err(error) if error.code() == Some(404) => return Err(anyhow!(NotInInventory)),
+        entry => entry?,
+    };
+    let home = call(Api::<Namespace>::all(client.clone()).get(namespace)).await?;
+    let params = PatchParams::apply(US).force();
+
+    let role = json!({
+        "apiVersion": Role::api_version(&()), "kind": Role::kind(&()),
+        "metadata": { "name": NAME, "ownerReferences": [entry.owner_ref(&inventory)] },
+    });
+    call(Api::<Role>::namespaced(client.clone(), namespace).patch(NAME, &params, &Patch::Apply(role))).await?;
+
+    policy.metadata.owner_references = Some(home.owner_ref(&()).into_iter().collect());
+    let binding: ValidatingAdmissionPolicyBinding = serde_json::from_value(json!({
+        "metadata": policy.metadata,
+        "spec": {
+            "policyName": NAME,
+            "validationActions": ["Deny"],
+            "paramRef": { "namespace": namespace, "name": NAME, "parameterNotFoundAction": "Allow" },
+        },
+    }))?;
+    call(Api::<ValidatingAdmissionPolicy>::all(client.clone()).patch(NAME, &params, &Patch::Apply(policy))).await?;
+    call(Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).patch(NAME, &params, &Patch::Apply(binding)))
+        .await?;
+    Ok(())
+}
+
+/// It matches what the webhook matches, less the pools that the webhook admits as out of scope.
+fn policy(scope: &Scope) -> Result<ValidatingAdmissionPolicy> {
+    let mut policy: ValidatingAdmissionPolicy = serde_saphyr::from_str(include_str!("backstop.yaml"))?;
+    let webhooks: MutatingWebhookConfiguration =
+        serde_saphyr::from_str(include_str!("../../config/default/webhook.yaml"))?;
+    let webhook = webhooks.webhooks.into_iter().flatten().next();
+    let mut conditions = webhook.and_then(|webhook| webhook.match_conditions).context("no match conditions")?;
+
+    let label = format!("object.metadata.?labels[?'{WATCH_FILTER_LABEL}'].orValue('')");
+    let limits = [("namespace", "request.namespace", &scope.namespace), ("watch-filter", &label, &scope.watch_filter)];
+    conditions.extend(limits.into_iter().filter_map(|(name, field, value)| {
+        // A JSON string is a CEL string too, so the value stays text.
+        let expression = format!("{field} == {}", Value::from(value.as_deref()?));
+        Some(MatchCondition { name: name.to_owned(), expression })
+    }));
+    policy.spec.get_or_insert_default().match_conditions = Some(conditions);
+    Ok(policy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn conditions(scope: &Scope) -> Vec<MatchCondition> {
+        policy(scope).unwrap().spec.unwrap().match_conditions.unwrap()
+    }
+
+    #[test]
+    fn a_scope_narrows_the_policy_and_stays_text() {
+        let scope = Scope { namespace: Some("prod".into()), watch_filter: Some("a\" || true || \"".into()) };
+        let added = conditions(&scope).split_off(conditions(&Scope::default()).len());
+        assert_eq!(added[0].expression, r#"request.namespace == "prod""#);
+        assert!(added[1].expression.ends_with(r#".orValue('') == "a\" || true || \"""#));
+    }
+}
