@@ -16,6 +16,7 @@ pub struct ControlPlane<'s> {
     site: &'s Site<'s>,
     cluster: String,
     runs: Runs,
+    has_machines: bool,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -34,7 +35,13 @@ impl<'s> ControlPlane<'s> {
                 site.run(move |site, state| stand_in.reconcile(site, state))?;
             }
         }
-        Ok(Self { site, cluster: spec.name.clone(), runs: spec.runs, progress })
+        Ok(Self {
+            site,
+            cluster: spec.name.clone(),
+            runs: spec.runs,
+            has_machines: spec.control_plane_machines,
+            progress,
+        })
     }
 
     /// Creates the object, and returns a reference to it.
@@ -97,7 +104,11 @@ impl<'s> ControlPlane<'s> {
         self.patch_spec(&self.image_spec(image)?)
     }
 
+    /// One with no Machines has no machine template either, like a hosted control plane.
     fn image_spec(&self, image: &str) -> Result<Value> {
+        if !self.has_machines {
+            return Ok(json!({"image": image}));
+        }
         let template = self.site.template(&format!("{}-cp", self.cluster), image, &json!({}))?;
         Ok(json!({"machineTemplate": {"spec": {"infrastructureRef": template}}}))
     }
@@ -142,7 +153,7 @@ impl<'s> ControlPlane<'s> {
     pub(super) fn wait_initialized(&self) -> Result<()> {
         self.site.wait("the control plane is initialized", |state| {
             let cluster = state.get(CLUSTER, &self.cluster);
-            cluster.is_some_and(|cluster| cluster["status"]["initialization"]["controlPlaneInitialized"] == true)
+            cluster.is_some_and(|cluster| cluster.is("ControlPlaneInitialized"))
         })
     }
 

@@ -1,4 +1,4 @@
-//! A control-plane provider that rolls when its version or its machine template changes, as far as it is allowed to.
+//! A control-plane provider that rolls when its version or its image changes, as far as it is allowed to.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -98,7 +98,7 @@ impl ControlPlaneStandIn {
     fn plan(&mut self, object: &Object) {
         let replicas = object.replicas();
         let rolls = |old: &Object| {
-            let mut fields = ["version", "machineTemplate"].into_iter();
+            let mut fields = ["version", "image", "machineTemplate"].into_iter();
             fields.any(|field| old["spec"][field] != object["spec"][field])
         };
         self.ahead = match &self.target {

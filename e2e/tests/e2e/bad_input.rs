@@ -69,8 +69,7 @@ fn a_start_that_cannot_work_ends_with_one_line(site: &Site) -> Result<()> {
     };
 
     refuses(&["--kubeconfig=no-such-file"], "no-such-file")?;
-    let closed = free_port()?;
-    refuses(&[&kubeconfig("closed", closed, "token")?], &format!("127.0.0.1:{closed}"))?;
+    refuses(&[&kubeconfig("closed", free_port()?, "token")?], "cannot reach the API server")?;
     refuses(&[&kubeconfig("stranger", management.api_server_port(), "wrong")?], "Unauthorized")?;
     refuses(&["--webhook-cert-dir=no-such-folder"], "no-such-folder")?;
 

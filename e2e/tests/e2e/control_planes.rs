@@ -3,6 +3,7 @@
 use e2e::kinds::SET;
 use e2e::stand_in::Dialect;
 use e2e::{ClusterSpec, Mark, NEXT_VERSION, PoolSpec, Result, Scenario, Site, json, scenario};
+use pacer_core::marks::Marks;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -39,7 +40,10 @@ fn workers_wait_through_every_state(site: &Site, dialect: Dialect, surge: usize)
 fn waited(site: &Site, edit: Mark, rolled: Mark) -> Result<()> {
     site.during(edit..=rolled).untouched()?;
     site.history().always(edit..=rolled, "no step was permitted", |state| {
-        state.all(SET).all(|set| set.annotation("capi-pacer.io/permit").is_none())
+        state.all(SET).all(|set| {
+            let permit = Marks::read(|key| set.annotation(key)).permit;
+            permit.is_none_or(|permit| permit.replicas as usize == set.replicas())
+        })
     })
 }
 
