@@ -31,7 +31,7 @@ pub async fn client(config: Config) -> Result<Client> {
     let answer = read::call(client.list_api_group_resources(&api)).await;
     match answer.as_ref().err().and_then(read::CallError::code) {
         Some(404) => bail!("the cluster at {server} does not serve {api}: install Cluster API v1.13 or later"),
-        Some(401) => bail!("the API server at {server} does not accept the credentials in this kubeconfig"),
+        Some(401) => bail!("the API server at {server} refuses the credentials in this kubeconfig: Unauthorized"),
         _ => answer.with_context(|| format!("cannot reach the API server at {server} with this kubeconfig"))?,
     };
     Ok(client)

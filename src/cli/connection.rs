@@ -6,10 +6,12 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use kube::Client;
 
+use super::invocation::{self, Invocation};
 use crate::connect;
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Where")]
+#[command(next_help_heading = "Cluster options")]
+#[group(id = "connection-flags")]
 pub struct Flags {
     /// The management cluster's kubeconfig; by default KUBECONFIG, else ~/.kube/config
     #[arg(long, value_name = "FILE")]
@@ -18,7 +20,7 @@ pub struct Flags {
     #[arg(long, visible_alias = "kubeconfig-context", value_name = "NAME")]
     context: Option<String>,
     /// The namespace; by default that of the context
-    #[arg(long, short, value_name = "NAME", value_parser = object_name)]
+    #[arg(long, short, value_name = "NAME")]
     namespace: Option<String>,
     /// Look in every namespace
     #[arg(long, short = 'A')]
@@ -29,6 +31,7 @@ pub struct Connection {
     pub client: Client,
     /// `None` for every namespace.
     pub namespace: Option<String>,
+    pub invocation: Invocation,
 }
 
 impl Flags {
@@ -38,7 +41,10 @@ impl Flags {
         config.default_retry = false;
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let namespace = if self.all_namespaces { None } else { Some(object_name(&namespace)?) };
-        Ok(Connection { client: connect::client(config).await?, namespace })
+        let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
+        let flags = kubeconfig.chain(self.context.iter().map(|context| format!("--context={context}"))).collect();
+        let invocation = Invocation { program: invocation::program(), flags };
+        Ok(Connection { client: connect::client(config).await?, namespace, invocation })
     }
 }
 

@@ -1,42 +1,106 @@
 //! The command line: one command to a file.
 
+mod approve;
 mod cleanup;
+mod complete;
 pub mod connection;
+mod exit;
+mod hold;
+mod invocation;
+mod lease;
+mod output;
+mod page;
+mod sight;
+mod status;
+mod target;
+mod wait;
 
+use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
+pub use self::exit::Exit;
 use crate::manager;
 
 /// Paces Cluster API worker rollouts on bare metal.
 #[derive(Parser)]
-#[command(name = "capi-pacer", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
+#[command(name = "capi-pacer", version, args_override_self = true, max_term_width = page::WIDTH)]
+#[command(after_help = "Examples:
+  capi-pacer status -n prod --watch
+  capi-pacer hold workers -n prod --reason \"disk errors on the new image\"
+  capi-pacer wait -n prod --timeout 6h")]
 enum Command {
-    /// Run the webhook and the planner, as the add-on's Deployment does
-    Manager(Box<manager::Flags>),
+    /// Show each rollout, what it waits for, and what would let it go on
+    Status(status::Status),
+    /// Stop the rollout of a pool, of a Machine's pool, or of a whole Cluster
+    Hold(hold::Hold),
+    /// Lift a hold
+    Release(hold::Release),
+    /// Let a rollout go on past its canaries
+    Approve(approve::Approve),
+    /// Wait until rollouts finish, stall or need approval
+    Wait(wait::Wait),
     /// Remove every annotation, condition and policy of ours, and let the held rollouts go
     Cleanup(cleanup::Args),
+    /// Run the webhook and the planner, as the add-on's Deployment does
+    Manager(Box<manager::Flags>),
+    /// Print a completion script for a shell
+    Completion(complete::Completion),
 }
 
 #[tokio::main]
 pub async fn main() -> ExitCode {
-    let outcome = match Cli::parse_from(std::env::args_os().map(manager::with_known_name)).command {
-        Command::Manager(flags) => manager::run(*flags).await,
-        Command::Cleanup(args) => cleanup::run(args).await,
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", one_line(&error));
-            ExitCode::FAILURE
+    let exit = run().await.unwrap_or_else(|error| {
+        // The reader has seen all that it wants, as `head` does.
+        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+            output::remark(&format!("error: {}", one_line(&error)));
         }
+        Exit::Failure
+    });
+    exit.into()
+}
+
+async fn run() -> Result<Exit> {
+    let mut words: Vec<_> = std::env::args_os().map(manager::with_known_name).collect();
+    if invocation::file_name() == complete::HELPER {
+        let words: Vec<_> = words.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        return complete::answer(&words).await.map(|()| Exit::Success);
+    }
+    put_command_first(&mut words);
+    match Command::from_arg_matches(&command(invocation::program()).get_matches_from(words))? {
+        Command::Wait(wait) => return wait.run().await,
+        Command::Status(status) => status.run().await?,
+        Command::Hold(hold) => hold.run().await?,
+        Command::Release(release) => release.run().await?,
+        Command::Approve(approve) => approve.run().await?,
+        Command::Cleanup(args) => cleanup::run(args).await?,
+        Command::Manager(flags) => manager::run(*flags).await?,
+        Command::Completion(completion) => completion.run()?,
+    }
+    Ok(Exit::Success)
+}
+
+/// The command line, with its usage and examples spelt as the user runs it.
+fn command(program: &str) -> clap::Command {
+    let respell = |command: clap::Command| match command.get_after_help().map(ToString::to_string) {
+        Some(examples) => command.after_help(examples.replace(" capi-pacer ", &format!(" {program} "))),
+        None => command,
+    };
+    respell(Command::command().bin_name(program)).mut_subcommands(respell)
+}
+
+/// kubectl takes `-n prod` before a command too. Ours cannot be global flags: `manager` has its own.
+fn put_command_first(words: &mut [OsString]) {
+    let shared = connection::Flags::augment_args(clap::Command::new(""));
+    let mut position = 1;
+    while let Some(flag) = words.get(position).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {
+        position += if complete::flag_with_value(&shared, flag).is_some() { 2 } else { 1 };
+    }
+    if let Some(leading) = words.get_mut(1..=position) {
+        leading.rotate_right(1);
     }
 }
 

@@ -1,0 +1,147 @@
+//! `hold` and `release`. Each party has an annotation of its own, so each lifts only its own hold.
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use pacer_core::model::{Cluster, Pool};
+use pacer_core::names::{ENABLED, HOLD_PREFIX};
+use pacer_core::settings::{self, Place};
+use pacer_core::text::{plain, some_of};
+
+use super::connection;
+use super::output::{Output, remark};
+use super::sight::Sight;
+use super::target::Target;
+
+/// Kubernetes' limit for the part of a key after its prefix.
+const LONGEST_HOLDER: usize = 63;
+/// As much as a condition shows.
+const LONGEST_REASON: usize = 200;
+
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  capi-pacer hold workers -n prod --reason \"disk errors on the new image\"
+  capi-pacer hold machine/db-7f9c4-x2k8p -n prod --by backup
+  capi-pacer hold cluster/paris -n prod --by freeze --reason \"until Monday\"")]
+pub struct Hold {
+    /// Why, for whoever finds the hold; up to 200 characters
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    reason: String,
+    #[command(flatten)]
+    party: Party,
+}
+
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  capi-pacer release workers -n prod
+  capi-pacer release cluster/paris -n prod --by freeze")]
+pub struct Release {
+    #[command(flatten)]
+    party: Party,
+}
+
+#[derive(Args, Debug)]
+struct Party {
+    /// A pool's name, machine/NAME or cluster/NAME
+    #[arg(value_name = "TARGET")]
+    target: String,
+    /// Whose hold it is; by default your login name
+    #[arg(long, value_name = "WHO")]
+    by: Option<String>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: connection::Flags,
+}
+
+/// A hold as it stands on an object.
+pub struct Standing<'a> {
+    pub on: Target<'a>,
+    pub who: &'a str,
+    pub why: &'a str,
+}
+
+impl Hold {
+    pub async fn run(self) -> Result<()> {
+        let who = holder(self.party.by.as_deref())?;
+        let reason = self.reason.split_whitespace().collect::<Vec<_>>().join(" ");
+        ensure!(reason.chars().count() <= LONGEST_REASON, "--reason is longer than {LONGEST_REASON} characters");
+        let connection = self.party.connection.connect().await?;
+        let sight = Sight::read(&connection).await?;
+        let target = Target::find(&sight.site, &self.party.target, &connection.place())?;
+
+        // Whoever is told "held" will walk away, so a hold that stops nothing is refused.
+        let (paced, unpaced): (Vec<&Pool>, Vec<_>) = match (target.place, target.pool) {
+            (Place::Cluster, _) => target.cluster.pools.iter().partition(|pool| pool.is_enabled()),
+            (_, Some(pool)) => std::iter::once(pool).partition(|pool| pool.is_enabled()),
+            (_, None) => bail!("{target} is of the control plane, which is never held"),
+        };
+        let unpaced = some_of(unpaced.iter().map(|pool| &pool.name));
+        ensure!(!paced.is_empty(), "a hold on {target} would stop nothing: only pools with {ENABLED}=true are paced");
+
+        let change = target.annotate(&connection, &[(format!("{HOLD_PREFIX}{who}"), Some(reason))]).await?;
+        if !unpaced.is_empty() {
+            remark(&format!("warning: it does not stop {unpaced}: only pools with {ENABLED}=true are paced"));
+        }
+        self.party.output.print(&change, || {
+            let release = connection.invocation.command(&["release", &target.argument(), "--by", &who], &target.cluster.namespace);
+            format!("{target} is held by {who}.\nRebuilds under way will finish, and no other starts until you run:\n  {release}")
+        })
+    }
+}
+
+impl Release {
+    pub async fn run(self) -> Result<()> {
+        let who = holder(self.party.by.as_deref())?;
+        let connection = self.party.connection.connect().await?;
+        let sight = Sight::read(&connection).await?;
+        let target = Target::find(&sight.site, &self.party.target, &connection.place())?;
+
+        let is_here = |hold: &Standing| hold.on.place == target.place && hold.on.name == target.name;
+        let pool_name = |target: &Target| target.pool.map(|pool| pool.name.clone());
+        let bears = |hold: &Standing| {
+            hold.on.pool.is_none() || target.pool.is_none() || pool_name(&hold.on) == pool_name(&target)
+        };
+        let (own, others): (Vec<_>, Vec<_>) = standing(target.cluster)
+            .filter(bears)
+            .partition(|hold| is_here(hold) && hold.who.eq_ignore_ascii_case(&who));
+        let others = some_of(others.iter().map(|hold| format!("{} on {}", hold.who, hold.on.argument())));
+        ensure!(
+            !own.is_empty() || others.is_empty(),
+            "{who} has no hold on {target}; to release another, name it and its holder (--by): {others}"
+        );
+
+        let removals: Vec<_> = own.iter().map(|hold| (format!("{HOLD_PREFIX}{}", hold.who), None)).collect();
+        let change = target.annotate(&connection, &removals).await?;
+        self.party.output.print(&change, || match (own.is_empty(), others.is_empty()) {
+            (true, _) => format!("{target} has no hold."),
+            (false, true) => format!("{target} is released by {who}."),
+            (false, false) => format!("{target} is released by {who}.\nOther holds remain: {others}."),
+        })
+    }
+}
+
+/// The holds in a Cluster, but for the copies of a pool's that ClusterClass puts on its Machines.
+pub fn standing(cluster: &Cluster) -> impl Iterator<Item = Standing<'_>> {
+    Target::all_in(cluster).flat_map(|on| {
+        let above = on.pool.filter(|_| on.place == Place::Machine);
+        let is_own = move |hold: &_| above.is_none_or(|pool| settings::holds(&pool.annotations).all(|of| of != *hold));
+        settings::holds(on.annotations).filter(is_own).map(move |(who, why)| Standing { on, who, why })
+    })
+}
+
+/// The last part of the annotation's key.
+fn holder(given: Option<&str>) -> Result<String> {
+    let is_edge = |c: char| c.is_ascii_alphanumeric();
+    let is_foreign = |c: char| !is_edge(c) && !"-_.".contains(c);
+    let login = || {
+        let name = std::env::var("USER").unwrap_or_default().replace(is_foreign, "-");
+        Some(name.trim_matches(|c| !is_edge(c)).to_owned()).filter(|name| !name.is_empty())
+    };
+    let who = given.map(|who| who.trim().to_owned()).or_else(login).unwrap_or_else(|| "operator".to_owned());
+    ensure!(
+        who.len() <= LONGEST_HOLDER && who.starts_with(is_edge) && who.ends_with(is_edge) && !who.contains(is_foreign),
+        "\"{}\" cannot name a holder: give --by up to {LONGEST_HOLDER} letters and digits, with '-', '_' or '.' between",
+        plain(&who)
+    );
+    Ok(who.to_ascii_lowercase())
+}

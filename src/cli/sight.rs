@@ -1,0 +1,93 @@
+//! What a command sees of the management cluster: once, or again every second.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use pacer_core::model::{Condition, Site};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::connection::Connection;
+use super::lease::{self, Manager};
+use crate::capi::{Cache, Listing, Snapshot, Store, kind, read, watches};
+use crate::scope::Scope;
+
+const TICK: Duration = Duration::from_secs(1);
+const LEASE_PERIOD: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Sight {
+    /// Without those of our conditions that speak of an earlier edit.
+    pub site: Site,
+    pub manager: Manager,
+    /// Why this may be out of date.
+    pub lost_contact: Option<String>,
+}
+
+impl Sight {
+    pub async fn read(connection: &Connection) -> Result<Self> {
+        let Connection { client, namespace, .. } = connection;
+        let (store, manager) = tokio::try_join!(read::everything(client, namespace.as_deref()), lease::manager(client))
+            .context("cannot read the management cluster")?;
+        let site = current(Snapshot::of(&store, &Scope::default()).site, &store, connection)?;
+        Ok(Self { site, manager, lost_contact: None })
+    }
+}
+
+/// Follows the cluster through the same watches as the manager. They retry in silence, so it is
+/// the reading of the Lease that notices a lost connection.
+pub struct Follower<'c> {
+    pub sight: Sight,
+    connection: &'c Connection,
+    cache: Arc<Cache>,
+    lease_due: Instant,
+    _watches: JoinSet<Result<()>>,
+}
+
+impl<'c> Follower<'c> {
+    pub async fn start(connection: &'c Connection) -> Result<Self> {
+        let sight = Sight::read(connection).await?;
+        let (cache, mut tasks) = (Arc::new(Cache::default()), JoinSet::new());
+        tasks.spawn(watches::run(connection.client.clone(), connection.namespace.clone(), cache.clone()));
+        Ok(Self { sight, connection, cache, lease_due: Instant::now() + LEASE_PERIOD, _watches: tasks })
+    }
+
+    pub async fn advance(&mut self) -> Result<()> {
+        sleep(TICK).await;
+        if Instant::now() >= self.lease_due {
+            match lease::manager(&self.connection.client).await {
+                Ok(manager) => (self.sight.manager, self.sight.lost_contact) = (manager, None),
+                Err(error) if error.code() == Some(401) => bail!("the API server no longer accepts your credentials"),
+                Err(error) => self.sight.lost_contact = Some(super::one_line(&error.into())),
+            }
+            self.lease_due = Instant::now() + LEASE_PERIOD;
+        }
+        let store = self.cache.read(Store::clone);
+        let Snapshot { site, kinds } = Snapshot::of(&store, &Scope::default());
+        let is_unread = |kind| store.listing(kind).is_none() && store.resource(kind).is_ok();
+        if !kind::FIXED.iter().chain(&kinds).any(is_unread) {
+            self.sight.site = current(site, &store, self.connection)?;
+        }
+        self.cache.want(kinds);
+        Ok(())
+    }
+}
+
+/// Without Cluster API's own kinds, an empty site would pass for one with nothing to do.
+fn current(mut site: Site, store: &Store, connection: &Connection) -> Result<Site> {
+    for kind in [kind::POOL, kind::CLUSTER, kind::SET, kind::MACHINE] {
+        if let Some(Listing::Failed(why)) = store.listing(&kind) {
+            bail!("in {}, {why}", connection.place());
+        }
+    }
+    for cluster in &mut site.clusters {
+        for pool in &mut cluster.pools {
+            let generation = store.entry(&kind::POOL, &cluster.namespace, &pool.name).map(|entry| entry.generation);
+            let is_stale = |condition: &mut Condition| Some(condition.observed_generation) != generation;
+            pool.held.take_if(is_stale);
+            pool.stalled.take_if(is_stale);
+        }
+    }
+    Ok(site)
+}

@@ -1,0 +1,255 @@
+//! From a sight of the cluster to the status document.
+//!
+//! Why a pool waits is taken from its conditions, and never worked out here: only the manager
+//! knows the answers to `wait-for` and its own `--max-rebuilds`.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use pacer_core::model::{self, Site, count};
+use pacer_core::names::{self, ENABLED};
+use pacer_core::plan::{self, ClusterPlan, Reason};
+use pacer_core::settings::{self, Place, Settings};
+use pacer_core::text::plain;
+
+use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Stage, State, Status};
+use crate::cli::hold;
+use crate::cli::invocation::Invocation;
+use crate::cli::lease::Manager;
+use crate::cli::page::harmless;
+use crate::cli::sight::Sight;
+use crate::cli::target::Target;
+
+/// What the user asked about.
+pub struct Question<'a> {
+    /// As it was typed.
+    pub pool: Option<&'a str>,
+    /// The namespace, in words.
+    pub place: String,
+    pub invocation: &'a Invocation,
+}
+
+struct Survey<'a> {
+    site: &'a Site,
+    cluster: &'a model::Cluster,
+    invocation: &'a Invocation,
+}
+
+#[derive(Default)]
+struct Explanation {
+    reason: Option<String>,
+    message: Option<String>,
+    since: Option<Timestamp>,
+}
+
+impl Status {
+    pub fn of(sight: &Sight, question: &Question, now: Timestamp) -> Result<Self> {
+        let site = &sight.site;
+        let only = question.pool.map(|typed| Target::find_pool(site, typed, &question.place)).transpose()?;
+        let (mut warnings, mut clusters) = (Vec::new(), Vec::new());
+        if let Some(cause) = &sight.lost_contact {
+            warnings.push(format!("This may be out of date: the API server is out of reach ({})", harmless(cause)));
+        } else if sight.manager == Manager::Absent {
+            warnings.push(format!(
+                "No manager holds the Lease {}. Unless one runs without --leader-elect, paced rollouts stand still",
+                names::US
+            ));
+        }
+        for (cluster, accounts) in site.clusters.iter().zip(accounts(site, now)) {
+            if only.is_none_or(|(target, _)| std::ptr::eq(target.cluster, cluster)) {
+                let is_shown = |pool: &model::Pool| only.is_none_or(|(_, named)| named.name == pool.name);
+                let survey = Survey { site, cluster, invocation: question.invocation };
+                for warning in survey.warnings(is_shown) {
+                    if !warnings.contains(&warning) {
+                        warnings.push(warning);
+                    }
+                }
+                clusters.push(survey.cluster(&accounts, is_shown));
+            }
+        }
+        Ok(Self { api_version: "capi-pacer.io/v1", kind: "Status", manager: sight.manager, warnings, clusters })
+    }
+}
+
+/// The budget and the hosts as they stand. A pool that is out of scope is counted, but given no step.
+fn accounts(site: &Site, now: Timestamp) -> Vec<ClusterPlan> {
+    let mut site = site.clone();
+    site.clusters.iter_mut().flat_map(|cluster| &mut cluster.pools).for_each(|pool| pool.out_of_scope = true);
+    plan::plan(&site, now).clusters
+}
+
+impl Survey<'_> {
+    fn warnings(&self, is_shown: impl Fn(&model::Pool) -> bool) -> impl Iterator<Item = String> {
+        let cluster = self.cluster;
+        let is_idle = !cluster.annotations.is_empty() && !cluster.pools.iter().any(model::Pool::is_enabled);
+        let idle = settings::idle_on_cluster(cluster).or_else(|| {
+            is_idle.then(|| format!("The settings of Cluster {} protect nothing: no pool has {ENABLED}", cluster.name))
+        });
+        let pools = cluster.pools.iter().filter(move |pool| is_shown(pool)).filter_map(settings::idle_on_pool);
+        cluster.unreadable.iter().cloned().chain(idle).chain(pools).map(|warning| harmless(&warning))
+    }
+
+    fn cluster(&self, accounts: &ClusterPlan, is_shown: impl Fn(&model::Pool) -> bool) -> Cluster {
+        let (cluster, defaults) = (self.cluster, Settings::of_cluster(self.cluster));
+        let mut pools: Vec<_> = cluster.pools.iter().zip(&accounts.pools).filter(|(pool, _)| is_shown(pool)).collect();
+        pools.sort_by_cached_key(|(pool, _)| {
+            let settings = defaults.for_pool(pool);
+            (settings.group, settings.order)
+        });
+        let plane = |plane: &model::ControlPlane| {
+            // A control plane's Machines go through the same stages as those of a set at rest.
+            let template = model::Template { claim: plane.claim.clone(), ..model::Template::default() };
+            let set = model::MachineSet { template, machines: plane.machines.clone(), ..model::MachineSet::default() };
+            ControlPlane {
+                kind: plain(&plane.kind),
+                name: plain(&plane.name),
+                version: plane.version.as_deref().map(plain),
+                busy: accounts.control_plane_busy.is_some(),
+                message: accounts.control_plane_busy.as_deref().map(harmless),
+                machines: self.machines(&[set]),
+            }
+        };
+        Cluster {
+            namespace: cluster.namespace.clone(),
+            name: plain(&cluster.name),
+            control_plane: cluster.control_plane.as_ref().map(plane),
+            workers: cluster.pools.iter().fold(0, |sum, pool| sum.saturating_add(pool.replicas)),
+            workers_down: accounts.missing,
+            budget: accounts.budget,
+            holds: self.holds(|on| on.place == Place::Cluster),
+            pools: pools.into_iter().map(|(pool, plan)| self.pool(pool, &defaults, plan.spare_hosts)).collect(),
+        }
+    }
+
+    fn pool(&self, pool: &model::Pool, defaults: &Settings, spare_hosts: Option<u32>) -> Pool {
+        let revision = pool.new_set().map(|set| set.revision);
+        let (state, Explanation { reason, message, since }) = self.state(pool, &defaults.for_pool(pool));
+        let awaits_approval = reason == Some(Reason::AwaitingApproval.to_string());
+        let command = revision.filter(|_| awaits_approval).map(|revision| {
+            self.invocation
+                .command(&["approve", &pool.name, &format!("--revision={revision}")], &self.cluster.namespace)
+        });
+        let old = pool.old_sets().iter().filter(|set| !set.machines.is_empty());
+        let mut old_versions: Vec<_> = old.filter_map(|set| set.template.version.as_deref()).map(plain).collect();
+        old_versions.dedup();
+        Pool {
+            name: pool.name.clone(),
+            paced: pool.is_enabled(),
+            state,
+            reason,
+            message,
+            since,
+            command,
+            revision,
+            version: pool.version.as_deref().map(plain),
+            old_versions,
+            replicas: pool.replicas,
+            updated: if self.awaits_version(pool) { 0 } else { updated(pool) },
+            available: count(pool.machines().filter(|machine| machine.is_serving())),
+            spare_hosts,
+            holds: self.holds(|on| on.pool.is_some_and(|of| of.name == pool.name)),
+            machines: self.machines(&pool.sets),
+        }
+    }
+
+    fn state(&self, pool: &model::Pool, settings: &Settings) -> (State, Explanation) {
+        let because = |message: &str| Explanation { message: Some(message.to_owned()), ..Explanation::default() };
+        let paced = pool.is_enabled();
+        // An annotation changes no generation, so the condition can outlive the approval.
+        let is_approved = settings.approved.is_some() && settings.approved == pool.new_set().map(|set| set.revision);
+        let is_answered = |held: &model::Condition| is_approved && held.reason == Reason::AwaitingApproval.to_string();
+        let held = pool.held.as_ref().filter(|held| paced && held.is_true && !is_answered(held));
+        let stalled = pool.stalled.as_ref().filter(|stalled| paced && stalled.is_true);
+
+        if self.cluster.miscounted {
+            (State::Unknown, because("Some of its Cluster's objects cannot be read."))
+        } else if self.cluster.paused {
+            (State::Paused, because("Its Cluster is paused, or is being deleted."))
+        } else if pool.frozen {
+            (State::Paused, because("It has the annotation cluster.x-k8s.io/paused, or is being deleted."))
+        } else if pool.paused {
+            (State::Paused, because("It has spec.paused, so Cluster API rolls out no change."))
+        } else if pool.behind {
+            (State::Pending, because("Cluster API has yet to act on the latest edit."))
+        } else if !pool.is_rolling() {
+            let is_whole = updated(pool) == pool.replicas && count(pool.machines()) == pool.replicas;
+            // An invalid setting is reported even at rest.
+            let mistake = held.map(Explanation::of).unwrap_or_default();
+            match is_whole {
+                _ if self.awaits_version(pool) => {
+                    (State::Pending, because("The Cluster's topology has yet to give it the new version."))
+                }
+                true => (State::UpToDate, mistake),
+                false => (State::Converging, mistake),
+            }
+        } else if let Some(stalled) = stalled {
+            let mut both = Explanation::of(stalled);
+            both.message = both
+                .message
+                .into_iter()
+                .chain(held.map(|held| harmless(&held.message)))
+                .reduce(|a, b| format!("{a} {b}"));
+            (State::Stalled, both)
+        } else if let Some(held) = held {
+            (State::Held, Explanation::of(held))
+        } else if paced && pool.held.is_none() {
+            (State::Pending, because("The manager has yet to act on the latest edit."))
+        } else {
+            (State::Rolling, Explanation::default())
+        }
+    }
+
+    /// Unlike the planner's test, this goes by the last version of a chained upgrade.
+    fn awaits_version(&self, pool: &model::Pool) -> bool {
+        let wanted = self.cluster.topology.as_ref().map(|topology| &topology.version);
+        pool.from_topology && !pool.is_rolling() && wanted.is_some_and(|wanted| Some(wanted) != pool.version.as_ref())
+    }
+
+    fn holds(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<Hold> {
+        let hold = |hold::Standing { on, who, why }| Hold {
+            on: plain(&on.argument()),
+            by: plain(who),
+            reason: plain(why),
+            command: self.invocation.command(&["release", &on.argument(), "--by", who], &self.cluster.namespace),
+        };
+        hold::standing(self.cluster).filter(|hold| is_wanted(&hold.on)).map(hold).collect()
+    }
+
+    /// The oldest first, so that a row keeps its place while it is watched.
+    fn machines(&self, sets: &[model::MachineSet]) -> Vec<Machine> {
+        let all = sets.iter().flat_map(|set| set.machines.iter().map(move |machine| (set, machine)));
+        let machine = |(set, machine): (&model::MachineSet, &model::Machine)| {
+            let flight = set.in_flight(machine);
+            Machine {
+                name: machine.name.clone(),
+                host: machine.host.and_then(|host| self.site.hosts.get(host)).map(|host| host.name.clone()),
+                stage: match flight.map(|(stage, _)| stage) {
+                    Some(model::Stage::Drain) => Stage::Draining,
+                    Some(model::Stage::Cleaning) => Stage::Cleaning,
+                    Some(model::Stage::WaitingForHost) => Stage::WaitingForHost,
+                    Some(model::Stage::Provisioning) => Stage::Provisioning,
+                    Some(model::Stage::Joining) => Stage::Joining,
+                    None => Stage::NotAvailable,
+                },
+                since: flight.map(|(_, since)| since).or(machine.unhealthy_since),
+            }
+        };
+        let mut machines: Vec<_> = all.filter(|(_, machine)| !machine.is_serving()).map(machine).collect();
+        machines.sort_by_key(|machine| machine.since);
+        machines
+    }
+}
+
+impl Explanation {
+    fn of(condition: &model::Condition) -> Self {
+        Self {
+            reason: Some(plain(&condition.reason)),
+            message: Some(harmless(&condition.message)),
+            since: Some(condition.since),
+        }
+    }
+}
+
+fn updated(pool: &model::Pool) -> u32 {
+    let machines = pool.new_set().into_iter().flat_map(|set| &set.machines);
+    count(machines.filter(|machine| machine.is_serving() && !machine.updating_in_place))
+}
