@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Provider, ProviderKinds, Stage, now};
+use super::{Provider, ProviderKinds, Stage, has_labels, now};
 use crate::{Kind, Mirror, Object};
 
 const GROUP: &str = "infrastructure.cluster.x-k8s.io/v1beta2";
@@ -80,7 +80,6 @@ impl Provider for Metal3 {
 }
 
 fn selects(machine: &Object, host: &Object) -> bool {
-    let labels = machine["spec"]["hostSelector"]["matchLabels"].as_object();
     let meets = |term: &Value| {
         let label = term["key"].as_str().and_then(|key| host.label(key));
         let mut values = term["values"].as_array().into_iter().flatten();
@@ -93,6 +92,6 @@ fn selects(machine: &Object, host: &Object) -> bool {
             _ => false,
         }
     };
-    labels.into_iter().flatten().all(|(key, value)| host.label(key) == value.as_str())
+    has_labels(host, &machine["spec"]["hostSelector"])
         && machine.items("/spec/hostSelector/matchExpressions").iter().all(meets)
 }

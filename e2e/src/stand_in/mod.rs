@@ -3,9 +3,11 @@
 mod control_plane;
 mod dialect;
 mod hardware;
+mod hetzner;
 mod kubelet;
 mod metal3;
 mod roll;
+mod tinkerbell;
 
 use std::fs::File;
 use std::io::Write;
@@ -16,15 +18,17 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(crate) use control_plane::{ControlPlaneStandIn, Progress};
 pub use dialect::Dialect;
 pub use hardware::{Hardware, Provider, ProviderKinds, Stage};
+pub use hetzner::Hetzner;
 pub(crate) use kubelet::node_name;
 pub use metal3::Metal3;
+pub use tinkerbell::Tinkerbell;
 
-use crate::{Api, Kind, Mirror, State};
+use crate::{Api, Kind, Mirror, Object, State};
 
 // A ClusterClass needs templates for its control plane and its bootstrap data.
 pub(crate) const CONTROL_PLANE_TEMPLATE: Kind =
@@ -89,4 +93,9 @@ impl Drop for Controller {
 
 fn now() -> String {
     jiff::Timestamp::now().strftime("%FT%TZ").to_string()
+}
+
+/// Whether the host has the selector's `matchLabels`.
+fn has_labels(host: &Object, selector: &Value) -> bool {
+    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| host.label(key) == value.as_str())
 }

@@ -2,10 +2,12 @@
 
 mod admission;
 mod bad_input;
+mod budgets;
 mod control_planes;
 mod edits;
 mod harness;
 mod held;
+mod hosts;
 mod outage;
 mod promises;
 
@@ -18,6 +20,8 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(edits::scenarios());
     scenarios.extend(harness::scenarios());
     scenarios.extend(held::scenarios());
+    scenarios.extend(hosts::scenarios());
+    scenarios.extend(budgets::scenarios());
     scenarios.extend(outage::scenarios());
     e2e::run(scenarios)
 }

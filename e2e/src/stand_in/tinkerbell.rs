@@ -1,0 +1,55 @@
+//! Tinkerbell's objects, and its rules for choosing Hardware. Hardware in other namespaces is not played.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Provider, ProviderKinds, Stage, has_labels};
+use crate::{Kind, Mirror, Object};
+
+const GROUP: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
+const HOST: Kind = Kind::new("tinkerbell.org/v1alpha1", "Hardware", "hardware");
+const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
+
+pub struct Tinkerbell;
+
+impl Provider for Tinkerbell {
+    fn kinds(&self) -> ProviderKinds {
+        ProviderKinds {
+            cluster: Kind::new(GROUP, "TinkerbellCluster", "tinkerbellclusters"),
+            cluster_template: Kind::new(GROUP, "TinkerbellClusterTemplate", "tinkerbellclustertemplates"),
+            machine: Kind::new(GROUP, "TinkerbellMachine", "tinkerbellmachines"),
+            machine_template: Kind::new(GROUP, "TinkerbellMachineTemplate", "tinkerbellmachinetemplates"),
+            host: HOST,
+        }
+    }
+
+    fn rack(&self, site: &Mirror, name: &str, labels: &Value) -> Result<()> {
+        site.apply(HOST, name, json!({"metadata": {"labels": labels}, "spec": {}})).map(drop)
+    }
+
+    fn machine_spec(&self, image: &str, labels: &Value) -> Value {
+        json!({"imageLookupFormat": image, "hardwareAffinity": {"required": [{"labelSelector": {"matchLabels": labels}}]}})
+    }
+
+    fn image<'a>(&self, machine: &'a Object) -> &'a str {
+        machine.text("/spec/imageLookupFormat")
+    }
+
+    fn has_claimed(&self, machine: &Object, host: &Object) -> bool {
+        host.label(OWNER) == Some(machine.name())
+    }
+
+    fn may_claim(&self, machine: &Object, host: &Object) -> bool {
+        let mut terms = machine.items("/spec/hardwareAffinity/required").iter();
+        host.label(OWNER).is_none() && terms.any(|term| has_labels(host, &term["labelSelector"]))
+    }
+
+    fn enter(&self, site: &Mirror, stage: Stage, machine: &Object, host: &str) -> Result<()> {
+        let owner = (stage != Stage::Free).then_some((machine.name(), machine.namespace())).unzip();
+        let metadata = json!({
+            "labels": {OWNER: owner.0, "v1alpha1.tinkerbell.org/ownerNamespace": owner.1},
+            "annotations": {"v1alpha1.tinkerbell.org/provisioned": (stage == Stage::Provisioned).then_some("true")},
+        });
+        site.patch(HOST, host, &json!({"metadata": metadata})).map(drop)
+    }
+}
