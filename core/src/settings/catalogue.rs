@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::values::{integer, name};
-use super::{Settings, parse_duration};
+use super::values::{integer, name, unless};
+use super::{Forgive, Settings, parse_duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -54,23 +54,22 @@ pub const SETTINGS: &[Setting] = &[
     setting(
         "window",
         INHERITED,
-        "days, times and a zone, such as Mon-Fri 22:00-05:00 Europe/Paris; several with ';'",
+        "days, times and a zone, such as Mon-Fri 22:00-05:00 Europe/Paris; several with ';'; or always",
         "always",
-        |s, text| text.parse().map(|v| s.window = Some(v)),
+        |s, text| unless("always", text, str::parse).map(|v| s.window = v),
     )
     .up_to(1024),
-    setting("canary", INHERITED, "a count of Machines; 0 asks before any", "none", |s, text| {
-        integer(text).map(|v| s.canary = Some(v))
+    setting("canary", INHERITED, "a count of Machines, where 0 asks before any; or none", "none", |s, text| {
+        unless("none", text, integer).map(|v| s.canary = v)
     }),
     setting("approved", POOL, "the number of a revision", "none", |s, text| {
         integer(text).map(|v| s.approved = Some(v))
     }),
     setting("soak", INHERITED, DURATION, "none", |s, text| {
-        parse_duration(text).map(|v| s.soak = Some(v).filter(|soak| !soak.is_zero()))
+        unless("none", text, parse_duration).map(|v| s.soak = v.filter(|soak| !soak.is_zero()))
     }),
-    setting("wait-for", INHERITED, "a PromQL query", "none", |s, text| {
-        s.wait_for = Some(text.to_owned());
-        Ok(())
+    setting("wait-for", INHERITED, "a PromQL query, or none", "none", |s, text| {
+        unless("none", text, |query| Ok(query.to_owned())).map(|v| s.wait_for = v)
     })
     .up_to(4096),
     setting("deadline", INHERITED, DURATION, "2h", |s, text| parse_duration(text).map(|v| s.deadline = v)),
@@ -122,7 +121,8 @@ pub(super) fn apply(settings: &mut Settings, place: Place, name: &str, value: &s
             Place::Cluster | Place::Pool => Err(format!("belongs on the {}", setting.places[0])),
         };
     }
-    let value = value.trim();
+    // A value that was taken from a file may begin with its byte-order mark.
+    let value = value.trim_start_matches('\u{feff}').trim();
     let outcome = if value.len() > setting.max_length {
         Err(format!("it is longer than {} bytes", setting.max_length))
     } else if value.is_empty() && name != "skip" {
@@ -130,6 +130,10 @@ pub(super) fn apply(settings: &mut Settings, place: Place, name: &str, value: &s
     } else {
         (setting.read)(settings, value)
     };
+    if outcome.is_err() && name == "forgive" {
+        // What cannot be read must not cost a Machine.
+        settings.forgive = Some(Forgive::Forever);
+    }
     outcome.map_err(|cause| {
         let cause = if cause.is_empty() { cause } else { format!(" ({cause})") };
         format!("cannot be read{cause}; write {}", setting.forms)

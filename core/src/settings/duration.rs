@@ -10,8 +10,8 @@ pub fn parse_duration(text: &str) -> Result<SignedDuration, String> {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_lowercase();
     match text.parse::<f64>() {
         Ok(0.0) => return Ok(SignedDuration::ZERO),
-        Ok(_) => return Err("it has no unit".to_owned()),
-        Err(_) => {}
+        Ok(number) if number.is_finite() => return Err("it has no unit".to_owned()),
+        _ => {}
     }
     // The library would read "1,500s" as a second and a half.
     if text.as_bytes().windows(2).any(|pair| pair[0] == b',' && pair[1].is_ascii_digit()) {

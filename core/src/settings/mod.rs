@@ -5,6 +5,8 @@ mod duration;
 mod values;
 mod window;
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 
 pub use catalogue::{Place, SETTINGS, Setting};
@@ -14,7 +16,7 @@ pub use window::Window;
 
 use crate::model::{Annotations, Cluster, Machine, Pool};
 use crate::names::{self, HOLD_PREFIX, PREFIX};
-use crate::text::plain;
+use crate::text::{plain, some_of};
 
 /// What applies to one pool: its own settings over its Cluster's over the defaults.
 #[derive(Clone, Debug)]
@@ -68,21 +70,19 @@ impl Settings {
     pub fn for_pool(&self, pool: &Pool) -> Self {
         let mut settings = self.clone();
         settings.read(Place::Pool, &pool.name, &pool.annotations);
-        for machine in pool.machines().filter(|machine| !machine.annotations.is_empty()) {
-            let mut own = Self::default();
-            own.read(Place::Machine, &machine.name, &machine.annotations);
-            settings.problems.append(&mut own.problems);
-        }
+        settings.problems.extend(pool.machines().flat_map(|machine| Self::of_machine(machine).problems));
         settings
     }
 
     /// The forgiveness that applies to one of the pool's Machines.
     pub fn forgive_for(&self, machine: &Machine) -> Option<Forgive> {
-        match machine.annotations.get(names::FORGIVE) {
-            // What cannot be read must not cost the Machine.
-            Some(own) => Some(own.trim().parse().unwrap_or(Forgive::Forever)),
-            None => self.forgive,
-        }
+        if machine.annotations.contains_key(names::FORGIVE) { Self::of_machine(machine).forgive } else { self.forgive }
+    }
+
+    fn of_machine(machine: &Machine) -> Self {
+        let mut settings = Self::default();
+        settings.read(Place::Machine, &machine.name, &machine.annotations);
+        settings
     }
 
     fn read(&mut self, place: Place, object: &str, annotations: &Annotations) {
@@ -107,11 +107,12 @@ pub fn holds(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
     annotations.iter().filter_map(|(key, why)| Some((key.strip_prefix(HOLD_PREFIX)?, why.trim())))
 }
 
-/// A warning if the pool has settings but is not paced. `enabled: "false"` is a choice, not a slip.
+/// A warning if the pool or its Machines have settings but it is not paced. `enabled: "false"` is a choice, not a slip.
 pub fn idle_on_pool(pool: &Pool) -> Option<String> {
-    let keys = pool.annotations.keys().map(|key| plain(key));
-    (!pool.annotations.is_empty() && !pool.annotations.contains_key(names::ENABLED)).then(|| {
-        let keys = crate::text::some_of(keys);
+    let on_machines = pool.machines().flat_map(|machine| machine.annotations.keys());
+    let keys: BTreeSet<_> = pool.annotations.keys().chain(on_machines).collect();
+    (!keys.is_empty() && !pool.annotations.contains_key(names::ENABLED)).then(|| {
+        let keys = some_of(keys.into_iter().map(|key| plain(key)));
         format!("{keys} protects nothing: pool {} lacks {}=\"true\"", pool.name, names::ENABLED)
     })
 }

@@ -49,8 +49,8 @@ impl FromStr for Budget {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.strip_suffix('%') {
-            Some(percent) => match integer(percent.trim_end())? {
-                percent @ 1..=100 => Ok(Self::Percent(percent)),
+            Some(percent) => match integer(percent.trim_end()) {
+                Ok(percent @ 1..=100) => Ok(Self::Percent(percent)),
                 _ => Err("it is not from 1% to 100%".to_owned()),
             },
             None => match integer(text)? {
@@ -98,6 +98,11 @@ impl FromStr for Skip {
         }
         Ok(skip)
     }
+}
+
+/// Reads a value, unless it is the word by which a pool turns off what its Cluster sets.
+pub(super) fn unless<T>(off: &str, text: &str, read: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+    if text.eq_ignore_ascii_case(off) { Ok(None) } else { read(text).map(Some) }
 }
 
 pub(super) fn integer<T: FromStr>(text: &str) -> Result<T, String> {

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use jiff::civil::{Time, Weekday};
-use jiff::tz::TimeZone;
+use jiff::civil::{DateTime, Time, Weekday};
+use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, ToSpan, Zoned};
 
 use crate::text::plain;
@@ -49,10 +49,20 @@ impl WeeklySpan {
         let days = yesterday.series(1.day()).take(16).filter(|day| self.days.contains(&day.weekday()));
         days.filter_map(|day| {
             let last_day = if self.end > self.start { day } else { day.tomorrow().ok()? };
-            let start = self.zone.to_zoned(day.to_datetime(self.start)).ok()?;
-            let end = self.zone.to_zoned(last_day.to_datetime(self.end)).ok()?;
+            let start = self.when_clocks_reach(day.to_datetime(self.start))?;
+            let end = self.when_clocks_reach(last_day.to_datetime(self.end))?;
             (start < end).then_some((start, end))
         })
+    }
+
+    /// The first moment at which the zone's clocks show this time, or jump past it.
+    fn when_clocks_reach(&self, time: DateTime) -> Option<Zoned> {
+        let candidates = self.zone.to_ambiguous_timestamp(time);
+        let mut moment = candidates.earlier().ok()?;
+        if matches!(candidates.offset(), AmbiguousOffset::Gap { .. }) {
+            moment = self.zone.following(moment).next()?.timestamp();
+        }
+        Some(moment.to_zoned(self.zone.clone()))
     }
 }
 
@@ -60,7 +70,9 @@ impl FromStr for Window {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let spans = text.split([';', '\n']).map(str::trim).filter(|span| !span.is_empty());
+        // Editors turn a hyphen between two times into a dash.
+        let hyphenated = text.replace(['–', '—'], "-");
+        let spans = hyphenated.split([';', '\n']).map(str::trim).filter(|span| !span.is_empty());
         let spans: Vec<_> = spans.map(str::parse).collect::<Result<_, _>>()?;
         if spans.is_empty() {
             return Err("it has no span".to_owned());
@@ -73,39 +85,57 @@ impl FromStr for WeeklySpan {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (rest, zone) = text.rsplit_once(char::is_whitespace).ok_or("it has no time zone")?;
-        let zone = TimeZone::get(zone).map_err(|_| format!("\"{}\" is no time zone", plain(zone)))?;
+        let (rest, zone) = text.rsplit_once(char::is_whitespace).unwrap_or(("", text));
+        let zone = time_zone(zone)?;
         let (days, times) = rest.split_at(rest.find(|c: char| c.is_ascii_digit()).ok_or("it has no times")?);
         let (start, end) = times.split_once('-').ok_or("it has no end")?;
-        Ok(Self { days: weekdays(days)?, start: time_of_day(start)?, end: time_of_day(end)?, zone })
+        let start = time_of_day(start)?;
+        let end = if end.trim() == "24:00" { Time::midnight() } else { time_of_day(end)? };
+        if start == end && start != Time::midnight() {
+            return Err("it ends when it starts; a whole day is 00:00-24:00".to_owned());
+        }
+        Ok(Self { days: weekdays(days)?, start, end, zone })
     }
 }
 
-fn weekdays(text: &str) -> Result<Vec<Weekday>, String> {
-    if text.trim().is_empty() {
-        return Ok(Weekday::Monday.cycle_forward().take(7).collect());
+fn time_zone(name: &str) -> Result<TimeZone, String> {
+    if name.starts_with(|c: char| c.is_ascii_digit()) {
+        return Err("it has no time zone".to_owned());
     }
+    // The database has EST, but with no summer time; and its Etc/GMT+2 is two hours behind.
+    let capitals = name.to_ascii_uppercase();
+    let is_abbreviation = (3..=4).contains(&name.len()) && capitals.ends_with('T') && capitals != "GMT";
+    if is_abbreviation || capitals.starts_with("ETC/GMT") {
+        return Err(format!("the zone \"{}\" is ambiguous; name a place, or UTC", plain(name)));
+    }
+    let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
+    zone.ok_or_else(|| format!("\"{}\" is no time zone", plain(name)))
+}
+
+fn weekdays(text: &str) -> Result<Vec<Weekday>, String> {
+    let text = text.split('-').map(str::trim).collect::<Vec<_>>().join("-");
     let mut days = Vec::new();
-    for range in text.split(',') {
+    for range in text.split(|c: char| c == ',' || c.is_whitespace()).filter(|range| !range.is_empty()) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (first, last) = (weekday(first)?, weekday(last)?);
         days.extend(first.cycle_forward().take(usize::from(first.until(last).unsigned_abs()) + 1));
     }
-    Ok(days)
+    Ok(if days.is_empty() { Weekday::Monday.cycle_forward().take(7).collect() } else { days })
 }
 
 fn weekday(text: &str) -> Result<Weekday, String> {
-    let typed = text.trim().to_ascii_lowercase();
+    let typed = text.to_ascii_lowercase();
     let mut week = Weekday::Monday.cycle_forward().take(7);
-    week.find(|day| typed.len() >= 2 && format!("{day:?}").to_ascii_lowercase().starts_with(&typed))
-        .ok_or_else(|| format!("\"{}\" is no day", plain(text.trim())))
+    week.find(|day| typed.len() >= 2 && format!("{day:?}s").to_ascii_lowercase().starts_with(&typed))
+        .ok_or_else(|| format!("\"{}\" is no day", plain(text)))
 }
 
 fn time_of_day(text: &str) -> Result<Time, String> {
-    match text.trim() {
-        "24:00" => Ok(Time::midnight()),
-        text => Time::strptime("%H:%M", text).map_err(|_| format!("\"{}\" is no time of day", plain(text))),
-    }
+    let text = text.trim();
+    // "9:3" could be 9:03 or 9:30.
+    let has_minutes = text.split_once(':').is_some_and(|(_, minutes)| minutes.len() == 2);
+    let time = Time::strptime("%H:%M", text).ok().filter(|_| has_minutes);
+    time.ok_or_else(|| format!("\"{}\" is no time from 00:00 to 23:59", plain(text)))
 }
 
 impl fmt::Display for Window {
