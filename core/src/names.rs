@@ -23,6 +23,8 @@ pub const DESIRED_REPLICAS: &str = "machinedeployment.clusters.x-k8s.io/desired-
 pub const ACKNOWLEDGED_MOVE: &str = "in-place-updates.internal.cluster.x-k8s.io/acknowledged-move";
 pub const SKIP_PREFLIGHT: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
 pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+pub const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
+pub const REMEDIATE_MACHINE: &str = "cluster.x-k8s.io/remediate-machine";
 
 /// Whether an annotation is under one of our two prefixes.
 pub fn is_ours(key: &str) -> bool {

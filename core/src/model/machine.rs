@@ -22,8 +22,14 @@ pub struct Machine {
     pub joined: bool,
     /// Its deletion is past the drain, and waits for the infrastructure.
     pub drained: bool,
-    /// Since when its Node has not been Ready, by the Node's own conditions.
+    /// Since when its Node has not been Ready, or else been under pressure, by the Node's own conditions.
     pub unhealthy_since: Option<Timestamp>,
+    /// Its Node is Ready, but short of memory, disk or process IDs.
+    pub under_pressure: bool,
+    /// Its conditions say nothing of its Node, as before it joins or while the connection is lost.
+    pub node_unseen: bool,
+    /// Its health check still shows a failure from which the Node has recovered.
+    pub check_outdated: bool,
     /// `NodeHealthy` or its health check is False, so its set prefers it as a victim.
     pub ranks_unhealthy: bool,
     /// Its health check has asked for remediation, which old sets never carry out.
@@ -31,6 +37,10 @@ pub struct Machine {
     pub updating_in_place: bool,
     /// Who set `cluster.x-k8s.io/delete-machine` on it.
     pub delete_mark: Option<SetBy>,
+    /// Who set `cluster.x-k8s.io/skip-remediation` on it.
+    pub skip_mark: Option<SetBy>,
+    /// Who set `cluster.x-k8s.io/remediate-machine` on it.
+    pub remediate_mark: Option<SetBy>,
     /// The host that it holds, as an index into the site's hosts.
     pub host: Option<usize>,
 }

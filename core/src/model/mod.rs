@@ -8,6 +8,8 @@ mod selector;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 pub use control_plane::{ControlPlane, Counters};
 pub use host::{Claim, Host, HostFault, HostPhase, Provider};
 pub use machine::{Machine, SetBy, Stage};
@@ -32,6 +34,9 @@ pub struct Cluster {
     pub annotations: Annotations,
     /// Paused, as during `clusterctl move`, or being deleted.
     pub paused: bool,
+    /// Cluster API cannot reach the workload cluster, so what Machines say of their Nodes is stale.
+    pub disconnected: bool,
+    pub connected_since: Option<Timestamp>,
     pub topology: Option<Topology>,
     pub control_plane: Option<ControlPlane>,
     pub pools: Vec<Pool>,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::clock::Clock;
 use crate::model::{Cluster, Machine, Pool};
-use crate::settings::{Forgive, Settings};
+use crate::settings::Settings;
 
 pub struct Member<'a> {
     /// The positions of its Cluster in the site, and of the pool in its Cluster.
@@ -52,12 +52,7 @@ impl<'a> Member<'a> {
 
     /// Until when an unhealthy Machine is to be kept; `Timestamp::MAX` for ever.
     pub fn forgiven_until(&self, machine: &Machine) -> Option<Timestamp> {
-        let since = machine.unhealthy_since.filter(|_| !machine.is_serving())?;
-        let until = match self.settings.forgive_for(machine)? {
-            Forgive::For(period) => since.checked_add(period).unwrap_or(Timestamp::MAX),
-            Forgive::Forever => Timestamp::MAX,
-        };
-        (self.now < until).then_some(until)
+        super::forgive::ends(self, machine).filter(|until| !machine.is_serving() && self.now < *until)
     }
 
     /// Whether this pool has a rollout that `later` must wait for.

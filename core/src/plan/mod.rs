@@ -5,6 +5,7 @@
 
 mod clock;
 mod draft;
+mod forgive;
 mod gates;
 mod hold;
 mod ledger;
@@ -117,10 +118,12 @@ fn pool_plan(site: &Site, member: &Member, schedule: &Schedule, clock: &Clock) -
             held: turn.held.clone(),
         },
     };
-    let awaits_answer = member.role == Role::Paced && member.pool.has_old();
+    // A pool may stand at an earlier gate for weeks, and needs no answer there.
+    let is_near = turn.held.as_ref().is_none_or(|hold| hold.reason() > Reason::OutsideWindow);
+    let awaits_answer = member.role == Role::Paced && member.pool.has_old() && is_near;
     PoolPlan {
         report,
-        writes: writes::of(member, turn, clock),
+        writes: [writes::of(member, turn, clock), forgive::writes(member, clock)].concat(),
         query: member.settings.wait_for.clone().filter(|_| awaits_answer),
         spare_hosts: turn.draft.new_class().map(|class| schedule.ledger.spares.count(class)),
     }
