@@ -60,6 +60,8 @@ pub struct Flags {
     /// The most rebuilds that may be under way in all Clusters together; 0 for no limit
     #[arg(long, value_name = "COUNT", default_value_t = 0)]
     pub max_rebuilds: u32,
+    #[command(flatten)]
+    pub prometheus: super::prometheus::Flags,
     /// How much to log: 4 adds each admission, 6 the libraries' detail
     #[arg(long = "v", short = 'v', value_name = "LEVEL", default_value_t = 2)]
     pub verbosity: u8,

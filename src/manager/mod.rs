@@ -9,6 +9,7 @@ mod lease;
 mod logging;
 pub mod metrics;
 mod operator_flags;
+mod prometheus;
 mod queue;
 mod reconcile;
 mod report;
@@ -60,8 +61,8 @@ pub async fn run(flags: Flags) -> Result<()> {
     let metrics = Arc::new(Metrics::new(leadership.clone()));
     let writer = Writer::new(client.clone(), cache.clone(), leadership, metrics.clone());
     let max_rebuilds = Some(flags.max_rebuilds).filter(|limit| *limit > 0);
-    let reconciler = Reconciler::new(client.clone(), cache.clone(), writer, flags.scope(), max_rebuilds);
-
+    let prober = prometheus::Prober::new(flags.prometheus.clone(), cache.clone());
+    let reconciler = Reconciler::new(client.clone(), cache.clone(), writer, prober, flags.scope(), max_rebuilds);
     let stop_webhook = axum_server::Handle::new();
     let timed = middleware::from_fn_with_state(metrics.clone(), metrics::time_admission);
     let mut webhook = tokio::spawn(

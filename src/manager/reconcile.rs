@@ -9,6 +9,7 @@ use kube::Client;
 use pacer_core::model::{Cluster, Pool, Site};
 use pacer_core::plan::{self, Plan};
 
+use super::prometheus::Prober;
 use super::report::{self, Warnings};
 use super::writer::Writer;
 use crate::capi::{Cache, Snapshot, Store, read};
@@ -21,6 +22,7 @@ pub struct Reconciler {
     client: Client,
     cache: Arc<Cache>,
     writer: Writer,
+    prober: Prober,
     scope: Scope,
     max_rebuilds: Option<u32>,
     warnings: Warnings,
@@ -43,8 +45,15 @@ pub enum Wake {
 }
 
 impl Reconciler {
-    pub fn new(client: Client, cache: Arc<Cache>, writer: Writer, scope: Scope, max_rebuilds: Option<u32>) -> Self {
-        Self { client, cache, writer, scope, max_rebuilds, warnings: Warnings::default() }
+    pub fn new(
+        client: Client,
+        cache: Arc<Cache>,
+        writer: Writer,
+        prober: Prober,
+        scope: Scope,
+        max_rebuilds: Option<u32>,
+    ) -> Self {
+        Self { client, cache, writer, prober, scope, max_rebuilds, warnings: Warnings::default() }
     }
 
     pub fn cache(&self) -> &Cache {
@@ -78,6 +87,7 @@ impl Reconciler {
             plan.wake_at = plan.wake_at.into_iter().chain(Timestamp::now().checked_add(RECHECK)).min();
         }
         self.writer.metrics().planned(key, &site, &plan, began);
+        plan.wake_at = plan.wake_at.into_iter().chain(self.prober.ask(key, &site, &plan)).min();
 
         // A pool whose write fails holds up no other.
         let mut outcome = Ok(());
@@ -99,6 +109,7 @@ impl Reconciler {
         let Snapshot { mut site, kinds } = Snapshot::of(store, &self.scope);
         self.cache.want(kinds);
         site.max_rebuilds = self.max_rebuilds;
+        self.prober.answer(&mut site);
         let plan = plan::plan(&site, Timestamp::now());
         (site, plan)
     }
