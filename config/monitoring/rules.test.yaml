@@ -1,0 +1,87 @@
+# Run by hack/test, with `promtool test rules`.
+rule_files: [rules.yaml]
+tests:
+  - name: a stall is reported once, through a change of leader
+    interval: 1m
+    input_series:
+      - series: capi_pacer_pool_stalled{instance="a", namespace="site", cluster="prod", pool="db"}
+        values: 0 1 1 1 stale
+      - series: capi_pacer_pool_stalled{instance="b", namespace="site", cluster="prod", pool="db"}
+        values: _ _ _ _ 1 1 1 1 0
+      - series: capi_pacer_pool_stalled{instance="b", namespace="site", cluster="prod", pool="web"}
+        values: 0+0x8
+    alert_rule_test:
+      - {alertname: CapiPacerRolloutStalled, eval_time: 5m}
+      - alertname: CapiPacerRolloutStalled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: The rollout of site/db is past its deadline.
+              description: "For the Machine or the gate, run: capi-pacer status db -n site"
+              runbook: docs/runbooks/stalled-rollout.md
+      - {alertname: CapiPacerRolloutStalled, eval_time: 8m}
+
+  - name: an invalid setting is reported, and a closed window is not
+    interval: 1m
+    input_series:
+      - series: capi_pacer_pool_held_seconds{namespace="site", cluster="prod", pool="db", reason="InvalidSetting"}
+        values: 0+60x10
+      - series: capi_pacer_pool_held_seconds{namespace="site", cluster="prod", pool="web", reason="OutsideWindow"}
+        values: 0+60x10
+    alert_rule_test:
+      - {alertname: CapiPacerInvalidSetting, eval_time: 9m}
+      - alertname: CapiPacerInvalidSetting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: A setting of site/db cannot be read, so it cannot roll.
+              description: "For the setting, run: capi-pacer status db -n site"
+              runbook: docs/runbooks/stalled-rollout.md
+
+  - name: a follower alone is no leader, and nor is nobody
+    interval: 1m
+    input_series:
+      - series: capi_pacer_leader{instance="a"}
+        values: 1+0x9 stale
+      - series: capi_pacer_leader{instance="b"}
+        values: 0+0x15 stale
+    alert_rule_test:
+      - {alertname: CapiPacerNoLeader, eval_time: 14m}
+      - alertname: CapiPacerNoLeader
+        eval_time: 15m
+        exp_alerts: &no_leader
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No capi-pacer manager leads, or none is scraped.
+              description: Paced rollouts wait, and a timed forgive is neither begun nor ended.
+              runbook: docs/failures.md
+      - {alertname: CapiPacerNoLeader, eval_time: 30m, exp_alerts: *no_leader}
+
+  - name: failures at Cluster API's longest back-off are reported
+    interval: 1m
+    input_series:
+      - series: apiserver_admission_webhook_rejection_count{name="machineset.capi-pacer.io", error_type="calling_webhook_error"}
+        values: 0 9+0x16 10+0x16 11+0x30
+    alert_rule_test:
+      - alertname: CapiPacerWebhookFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The API server keeps failing to call capi-pacer's webhook.
+              description: Paced pools can neither start nor continue a rollout.
+              runbook: docs/failures.md
+      - {alertname: CapiPacerWebhookFailing, eval_time: 60m}
+
+  - name: one blip, or another's webhook, is not reported
+    interval: 1m
+    input_series:
+      - series: apiserver_admission_webhook_rejection_count{name="machineset.capi-pacer.io", error_type="calling_webhook_error"}
+        values: 0 5+0x40
+      - series: apiserver_admission_webhook_rejection_count{name="other.example", error_type="calling_webhook_error"}
+        values: 0+5x40
+    alert_rule_test:
+      - {alertname: CapiPacerWebhookFailing, eval_time: 15m}
+      - {alertname: CapiPacerWebhookFailing, eval_time: 30m}

@@ -1,0 +1,49 @@
+# Prometheus alerts. Each `runbook` is a path in capi-pacer's repository.
+groups:
+  - name: capi-pacer
+    rules:
+      # `max by` drops the replica's labels, so that a change of leader does not restart an alert.
+      - alert: CapiPacerRolloutStalled
+        expr: max by (namespace, cluster, pool) (capi_pacer_pool_stalled) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The rollout of {{ $labels.namespace }}/{{ $labels.pool }} is past its deadline.
+          description: "For the Machine or the gate, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
+          runbook: docs/runbooks/stalled-rollout.md
+
+      - alert: CapiPacerInvalidSetting
+        expr: max by (namespace, cluster, pool) (capi_pacer_pool_held_seconds{reason="InvalidSetting"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A setting of {{ $labels.namespace }}/{{ $labels.pool }} cannot be read, so it cannot roll.
+          description: "For the setting, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
+          runbook: docs/runbooks/stalled-rollout.md
+
+      - alert: CapiPacerNoLeader
+        expr: absent(capi_pacer_leader == 1)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No capi-pacer manager leads, or none is scraped.
+          description: Paced rollouts wait, and a timed forgive is neither begun nor ended.
+          runbook: docs/failures.md
+
+      # The API server's own count: a call that fails never reaches us. The range is longer than
+      # Cluster API's longest back-off, 1,000 s.
+      - alert: CapiPacerWebhookFailing
+        expr: |
+          sum(increase(apiserver_admission_webhook_rejection_count{
+            name="machineset.capi-pacer.io", error_type="calling_webhook_error"
+          }[20m])) > 0
+        for: 25m
+        labels:
+          severity: warning
+        annotations:
+          summary: The API server keeps failing to call capi-pacer's webhook.
+          description: Paced pools can neither start nor continue a rollout.
+          runbook: docs/failures.md
