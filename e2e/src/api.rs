@@ -146,6 +146,9 @@ impl Api {
 
     /// Installs a CRD with no schema, as an implementation of a Cluster API contract, and waits until it is served.
     pub fn define(&self, kind: Kind, contract: &str) -> Result<()> {
+        if self.serves(kind.api_version, kind.plural).is_ok() {
+            return Ok(());
+        }
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let crd = json!({
             "metadata": {"labels": {
@@ -169,10 +172,12 @@ impl Api {
 
     /// Waits for discovery, which is how controllers find a kind, and which follows serving it.
     pub(crate) fn wait_served(&self, api_version: &str, plural: &str) -> Result<()> {
-        eventually(&format!("{plural} are served"), || {
-            let discovery = self.text(&format!("/apis/{api_version}"))?;
-            anyhow::ensure!(discovery.contains(&format!("\"{plural}\"")), "not listed");
-            Ok(())
-        })
+        eventually(&format!("{plural} are served"), || self.serves(api_version, plural))
+    }
+
+    fn serves(&self, api_version: &str, plural: &str) -> Result<()> {
+        let discovery = self.text(&format!("/apis/{api_version}"))?;
+        anyhow::ensure!(discovery.contains(&format!("\"{plural}\"")), "not listed");
+        Ok(())
     }
 }

@@ -35,7 +35,21 @@ pub fn start(management: &Management, setup: Setup) -> Result<Vec<Process>> {
 
 fn manifests(component: &str, file: &str) -> Result<Vec<Value>> {
     let path = tools::installed(&format!("cluster-api/{component}/{file}"))?;
-    tools::documents(&fs::read_to_string(path)?)
+    tools::documents(&without_descriptions(&fs::read_to_string(path)?))
+}
+
+/// Descriptions are most of a CRD, and the API server goes over them again whenever another CRD is added.
+fn without_descriptions(yaml: &str) -> String {
+    let mut description_at = None;
+    let kept = |line: &&str| {
+        let text = line.trim_start();
+        let indent = line.len() - text.len();
+        if description_at.is_none_or(|at| indent <= at && !text.is_empty()) {
+            description_at = text.starts_with("description: ").then_some(indent);
+        }
+        description_at.is_none()
+    };
+    yaml.split_inclusive('\n').filter(kept).collect()
 }
 
 /// Only the storage version is served, so no conversion webhook is needed.

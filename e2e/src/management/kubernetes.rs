@@ -60,6 +60,7 @@ impl Kubernetes {
             &format!("--audit-policy-file={folder}/audit.json"),
             &format!("--audit-log-path={folder}/{}", audit::LOG),
             "--authorization-mode=RBAC",
+            "--enable-priority-and-fairness=false",
             "--endpoint-reconciler-type=none",
             // These two rely on controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",

@@ -70,7 +70,7 @@ fn a_start_that_cannot_work_ends_with_one_line(site: &Site) -> Result<()> {
 
     refuses(&["--kubeconfig=no-such-file"], "no-such-file")?;
     refuses(&[&kubeconfig("closed", free_port()?, "token")?], "cannot reach the API server")?;
-    refuses(&[&kubeconfig("stranger", management.api_server_port(), "wrong")?], "Unauthorized")?;
+    refuses(&[&kubeconfig("stranger", management.api_server_port(), "wrong")?], "credentials")?;
     refuses(&["--webhook-cert-dir=no-such-folder"], "no-such-folder")?;
 
     for kind in [CLUSTER, POOL, SET, MACHINE] {
