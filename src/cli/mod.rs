@@ -10,6 +10,8 @@ mod invocation;
 mod lease;
 mod output;
 mod page;
+#[cfg(test)]
+mod reference;
 mod sight;
 mod status;
 mod target;

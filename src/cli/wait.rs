@@ -18,8 +18,9 @@ use super::exit::Exit;
 use super::output::{Output, remark};
 use super::page::harmless;
 use super::sight::{Follower, Sight};
-use super::status::document::{Cluster, Pool, State, Status};
-use super::status::{Question, headline};
+use super::status::Question;
+use super::status::document::{Cluster, ControlPlane, Pool, State, Status};
+use super::status::progress::{Progress, headline, plane_progress};
 use crate::capi::{Object, kind, read};
 
 #[derive(Args, Debug)]
@@ -113,17 +114,17 @@ impl Waiter<'_> {
         clusters
     }
 
-    /// The control planes that are waited for, each with why it is busy.
-    fn control_planes<'s>(&self, status: &'s Status) -> impl Iterator<Item = (String, Option<&'s str>)> + use<'s> {
+    /// The control planes that are waited for, each with its name.
+    fn control_planes<'s>(&self, status: &'s Status) -> impl Iterator<Item = (String, &'s ControlPlane)> + use<'s> {
         let clusters = if self.question.pool.is_none() { self.clusters(status) } else { Vec::new() };
         clusters.into_iter().filter_map(|cluster| {
             let plane = cluster.control_plane.as_ref()?;
-            Some((format!("{}/{}", cluster.namespace, plane.name), plane.message.as_deref()))
+            Some((format!("{}/{}", cluster.namespace, plane.name), plane))
         })
     }
 
     fn unfinished(&self, status: &Status) -> Vec<String> {
-        let planes = self.control_planes(status).filter_map(|(name, busy)| busy.map(|_| name));
+        let planes = self.control_planes(status).filter_map(|(name, plane)| plane.busy.then_some(name));
         let pools = self.pools(status).filter(|(_, pool)| pool.state != State::UpToDate);
         planes.chain(pools.map(|(cluster, pool)| name(cluster, pool))).collect()
     }
@@ -136,7 +137,7 @@ impl Waiter<'_> {
         // A script tests the canaries next, so they must be up.
         let awaits_approval = |pool: &Pool| {
             pool.state == State::Held
-                && pool.reason == Some(Reason::AwaitingApproval.to_string())
+                && pool.has_reason(Reason::AwaitingApproval)
                 && !pool.machines.iter().any(|machine| machine.stage.is_in_flight())
         };
         if let Some((cluster, pool)) = self.pools(status).find(|(_, pool)| awaits_approval(pool)) {
@@ -174,12 +175,16 @@ impl Waiter<'_> {
         for warning in &status.warnings {
             self.tell(format!("Warning: {warning}"), String::new());
         }
-        for (name, busy) in self.control_planes(status) {
-            self.tell(name, busy.unwrap_or("The control plane is idle").to_owned());
+        for (name, plane) in self.control_planes(status) {
+            let rolling = plane_progress(plane).map(|(progress, headline)| format!("{progress} {headline}"));
+            self.tell(name, rolling.or_else(|| plane.message.clone()).unwrap_or_else(|| "Idle".to_owned()));
         }
         for (cluster, pool) in self.pools(status) {
-            let why = pool.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
-            self.tell(name(cluster, pool), format!("{}/{} {}{why}", pool.updated, pool.replicas, headline(pool)));
+            // The control plane has its own lines.
+            let repeats = self.question.pool.is_none() && pool.has_reason(Reason::ControlPlaneBusy);
+            let why =
+                pool.message.as_ref().filter(|_| !repeats).map(|message| format!(": {message}")).unwrap_or_default();
+            self.tell(name(cluster, pool), format!("{} {}{why}", Progress::of_pool(pool), headline(pool)));
         }
     }
 

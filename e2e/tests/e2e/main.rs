@@ -3,6 +3,7 @@
 mod admission;
 mod bad_input;
 mod budgets;
+mod cli;
 mod control_planes;
 mod edits;
 mod harness;
@@ -16,6 +17,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(promises::scenarios());
     scenarios.extend(admission::scenarios());
     scenarios.extend(bad_input::scenarios());
+    scenarios.extend(cli::scenarios());
     scenarios.extend(control_planes::scenarios());
     scenarios.extend(edits::scenarios());
     scenarios.extend(harness::scenarios());

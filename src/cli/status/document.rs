@@ -1,6 +1,7 @@
 //! What `status` knows. These types are its `-o json` and `-o yaml`: add to them, but never rename.
 
 use jiff::Timestamp;
+use pacer_core::plan::Reason;
 use serde::Serialize;
 
 use crate::cli::lease::Manager;
@@ -34,6 +35,8 @@ pub struct ControlPlane {
     pub kind: String,
     pub name: String,
     pub version: Option<String>,
+    pub replicas: Option<u32>,
+    pub updated: Option<u32>,
     pub busy: bool,
     pub message: Option<String>,
     pub machines: Vec<Machine>,
@@ -101,6 +104,12 @@ pub enum Stage {
     Provisioning,
     Joining,
     NotAvailable,
+}
+
+impl Pool {
+    pub fn has_reason(&self, reason: Reason) -> bool {
+        self.reason == Some(reason.to_string())
+    }
 }
 
 impl Stage {

@@ -1,6 +1,7 @@
 //! `status`: a sight of the cluster is surveyed into a document, which is printed or rendered.
 
 pub mod document;
+pub mod progress;
 mod render;
 mod survey;
 
@@ -11,7 +12,6 @@ use clap::Args;
 use jiff::Timestamp;
 use terminal_size::{Height, terminal_size};
 
-pub use self::render::headline;
 use self::render::render;
 pub use self::survey::Question;
 use super::connection::{self, Connection};

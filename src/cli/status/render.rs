@@ -6,9 +6,10 @@ use anstyle::Style;
 use jiff::Timestamp;
 use pacer_core::model::count;
 use pacer_core::plan::Reason;
-use pacer_core::text::some_of;
+use pacer_core::text::{counted, some_of};
 
-use super::document::{Cluster, Hold, Machine, Pool, Stage, State, Status};
+use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Stage, State, Status};
+use super::progress::{BAR_CELLS, Progress, headline, plane_progress};
 use crate::cli::lease::Manager;
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, age};
 
@@ -16,7 +17,6 @@ use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, age};
 const FACT: usize = 17;
 const DETAIL: usize = 4;
 const LONGEST_NAME_IN_ROW: usize = 24;
-const BAR_CELLS: u32 = 12;
 /// Unless one pool is all that is shown.
 const MOST_MACHINES: usize = 6;
 
@@ -61,15 +61,7 @@ impl Renderer {
     fn cluster(&mut self, cluster: &Cluster) {
         self.page.line(0).text(BOLD, &format!("Cluster {}/{}", cluster.namespace, cluster.name));
         if let Some(plane) = &cluster.control_plane {
-            let version = plane.version.as_ref().map(|version| format!(" at {version}")).unwrap_or_default();
-            match &plane.message {
-                Some(why) => {
-                    let subject = format!("{} {} ", plane.kind, plane.name);
-                    self.fact("Control plane", MOVING, &format!("busy: it {}", why.trim_start_matches(&subject)));
-                }
-                None => self.fact("Control plane", PLAIN, &format!("idle{version}")),
-            }
-            self.machines(&plane.machines);
+            self.control_plane(plane);
         }
         let Cluster { workers, workers_down, budget, .. } = *cluster;
         let limit = budget.map_or("no budget is set".to_owned(), |budget| format!("the budget allows {budget}"));
@@ -83,34 +75,52 @@ impl Renderer {
         let names = cluster.pools.iter().map(|pool| pool.name.len()).filter(|length| *length <= LONGEST_NAME_IN_ROW);
         let bar_column = FACT.max(names.max().unwrap_or(0) + 4);
         let digits = cluster.pools.iter().map(|pool| pool.replicas.to_string().len()).max().unwrap_or(1);
-        let mut above_had_details = true;
+        self.gap();
         for pool in &cluster.pools {
-            if above_had_details {
-                self.gap();
-            }
             self.row(pool, bar_column, digits);
-            let rows = self.page.lines.len();
-            self.details(pool);
-            above_had_details = self.page.lines.len() > rows;
+            self.details(pool, cluster.control_plane.is_some());
         }
     }
 
-    fn row(&mut self, pool: &Pool, bar_column: usize, digits: usize) {
-        let page = self.page.line(2).text(BOLD, &pool.name).tab(bar_column);
-        let [done, coming, left] = bar(pool);
-        page.text(GOOD, &"█".repeat(done)).text(MOVING, &"▒".repeat(coming)).text(DIM, &"·".repeat(left));
-        let count_column = bar_column + BAR_CELLS as usize + 2;
-        page.tab(count_column).text(PLAIN, &format!("{}/{}", pool.updated, pool.replicas));
-        let since = pool.since.filter(|_| matches!(pool.state, State::Held | State::Stalled));
-        let lasted = since.map(|since| format!(" for {}", age(self.now.as_second() - since.as_second())));
-        page.tab(count_column + 2 * digits + 3).text(style(pool), &(headline(pool) + &lasted.unwrap_or_default()));
+    fn control_plane(&mut self, plane: &ControlPlane) {
+        const LABEL: &str = "Control plane";
+        if let Some((progress, headline)) = plane_progress(plane) {
+            self.page.line(2).text(DIM, LABEL);
+            self.progress(progress, FACT, 1).text(MOVING, &headline);
+        } else if let Some(why) = &plane.message {
+            let subject = format!("{} {} ", plane.kind, plane.name);
+            self.fact(LABEL, MOVING, &format!("busy: it {}", why.trim_start_matches(&subject)));
+        } else {
+            let version = plane.version.as_ref().map(|version| format!(" at {version}")).unwrap_or_default();
+            self.fact(LABEL, PLAIN, &format!("idle{version}"));
+        }
+        self.machines(&plane.machines);
     }
 
-    fn details(&mut self, pool: &Pool) {
-        // The holds are listed in full, each with its command.
-        let repeats_holds =
-            pool.state == State::Held && pool.message.as_ref().is_some_and(|text| text.starts_with("Held by "));
-        if let Some(message) = pool.message.as_ref().filter(|_| !repeats_holds) {
+    /// A bar and its count, which leaves the page at the column after them.
+    fn progress(&mut self, progress: Progress, column: usize, digits: usize) -> &mut Page {
+        let ([done, coming, left], count_column) = (progress.cells(), column + BAR_CELLS as usize + 2);
+        let page = self.page.tab(column).text(GOOD, &"█".repeat(done));
+        page.text(MOVING, &"▒".repeat(coming)).text(DIM, &"·".repeat(left));
+        page.tab(count_column).text(PLAIN, &progress.to_string()).tab(count_column + 2 * digits + 3)
+    }
+
+    fn row(&mut self, pool: &Pool, bar_column: usize, digits: usize) {
+        let lasted = pool.since.map(|since| age(self.now.as_second() - since.as_second()));
+        let state = match (pool.state, lasted) {
+            (State::Held, Some(lasted)) => format!("Held for {lasted}: {}", headline(pool)),
+            (State::Stalled, Some(lasted)) => format!("Stalled for {lasted}"),
+            _ => headline(pool),
+        };
+        self.page.line(2).text(BOLD, &pool.name);
+        self.progress(Progress::of_pool(pool), bar_column, digits).text(style(pool), &state);
+    }
+
+    fn details(&mut self, pool: &Pool, shows_control_plane: bool) {
+        // The control plane has its own lines, and so has each hold.
+        let lists_holds = pool.message.as_ref().is_some_and(|text| text.starts_with("Held by "));
+        let repeats = lists_holds || (shows_control_plane && pool.has_reason(Reason::ControlPlaneBusy));
+        if let Some(message) = pool.message.as_ref().filter(|_| !repeats) {
             // The manager's own command knows neither this plugin's name nor the user's context.
             let own = pool.command.as_ref().and_then(|_| message.rsplit_once(" capi-pacer approve "));
             self.page.line(DETAIL).text(PLAIN, own.map_or(message, |(before, _)| before));
@@ -120,6 +130,10 @@ impl Renderer {
         }
         self.holds(DETAIL, &pool.holds, &pool.name);
         self.machines(&pool.machines);
+        // Or a worker would be down with no line to show for it.
+        if let holes @ 1.. = pool.replicas.saturating_sub(pool.available + count(&pool.machines)) {
+            self.page.line(DETAIL).text(DIM, &format!("+ {} yet to be created", counted(holes, "Machine")));
+        }
     }
 
     fn holds(&mut self, indent: usize, holds: &[Hold], under: &str) {
@@ -146,30 +160,10 @@ impl Renderer {
     }
 }
 
-/// A pool's state in a few words.
-pub fn headline(pool: &Pool) -> String {
-    let reason = pool.reason.as_deref().unwrap_or_default();
-    let state = match pool.state {
-        State::UpToDate | State::Converging if !reason.is_empty() => reason.to_owned(),
-        State::UpToDate => "Up to date".to_owned(),
-        State::Converging => format!("No rollout; {} Available", pool.available),
-        State::Rolling => match (&pool.version, pool.revision) {
-            (Some(new), _) if pool.old_versions.iter().any(|old| old != new) => format!("Rolling to {new}"),
-            _ => "Rolling".to_owned(),
-        },
-        State::Held => reason.to_owned(),
-        State::Stalled => "Stalled".to_owned(),
-        State::Pending => "Pending".to_owned(),
-        State::Paused => "Paused".to_owned(),
-        State::Unknown => "Unknown".to_owned(),
-    };
-    if pool.paced { state } else { format!("{state} (not paced)") }
-}
-
 fn style(pool: &Pool) -> Style {
-    let is = |reason: Reason| pool.reason == Some(reason.to_string());
+    let mistakes = [Reason::InvalidSetting, Reason::CannotRead, Reason::PreflightFailing];
     match pool.state {
-        _ if is(Reason::InvalidSetting) || is(Reason::CannotRead) || is(Reason::PreflightFailing) => BAD,
+        _ if mistakes.into_iter().any(|reason| pool.has_reason(reason)) => BAD,
         State::Stalled | State::Unknown => BAD,
         State::UpToDate => GOOD,
         State::Rolling | State::Converging => MOVING,
@@ -186,22 +180,6 @@ fn stage(stage: Stage) -> (Style, &'static str) {
         Stage::Joining => (MOVING, "+ joining"),
         Stage::NotAvailable => (BAD, "! not Available"),
     }
-}
-
-/// The cells for the Machines that are done, being rebuilt and left. Only a finished pool's bar is full.
-fn bar(pool: &Pool) -> [usize; 3] {
-    let in_flight =
-        |leaving| count(pool.machines.iter().filter(|m| m.stage.is_in_flight() && m.stage.is_leaving() == leaving));
-    // A Machine that leaves after its replacement is up has been counted as done.
-    let holes = pool.replicas.saturating_sub(pool.available);
-    let rebuilding = in_flight(false).max(in_flight(true).min(holes));
-    let cells = |machines: u32| match pool.replicas {
-        0 => BAR_CELLS,
-        all => machines.min(all).saturating_mul(BAR_CELLS) / all,
-    };
-    let done = cells(pool.updated);
-    let begun = cells(pool.updated + rebuilding).max(done + u32::from(rebuilding > 0)).min(BAR_CELLS);
-    [done, begun - done, BAR_CELLS - begun].map(|cells| cells as usize)
 }
 
 /// "2", or "2 for a, b; 0 for c" where the pools differ.

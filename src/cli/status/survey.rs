@@ -99,8 +99,12 @@ impl Survey<'_> {
             // A control plane's Machines go through the same stages as those of a set at rest.
             let template = model::Template { claim: plane.claim.clone(), ..model::Template::default() };
             let set = model::MachineSet { template, machines: plane.machines.clone(), ..model::MachineSet::default() };
+            // Providers count a Machine as up to date from its creation.
+            let building = count(set.machines.iter().filter(|machine| set.is_building(machine)));
             ControlPlane {
                 kind: plain(&plane.kind),
+                replicas: plane.replicas,
+                updated: plane.counters.up_to_date.map(|new| new.saturating_sub(building)),
                 name: plain(&plane.name),
                 version: plane.version.as_deref().map(plain),
                 busy: accounts.control_plane_busy.is_some(),
@@ -128,8 +132,11 @@ impl Survey<'_> {
             self.invocation
                 .command(&["approve", &pool.name, &format!("--revision={revision}")], &self.cluster.namespace)
         });
-        let old = pool.old_sets().iter().filter(|set| !set.machines.is_empty());
-        let mut old_versions: Vec<_> = old.filter_map(|set| set.template.version.as_deref()).map(plain).collect();
+        // The last old Machine may be gone while its replacement is still built.
+        let mut old: Vec<_> = pool.old_sets().iter().filter(|set| !set.machines.is_empty()).collect();
+        old.extend(pool.old_sets().last().filter(|_| pool.is_rolling() && !pool.has_old()));
+        let mut old_versions: Vec<_> =
+            old.iter().filter_map(|set| set.template.version.as_deref()).map(plain).collect();
         old_versions.dedup();
         Pool {
             name: pool.name.clone(),
