@@ -1,6 +1,6 @@
 //! A physical host, and a template's claim on such hosts, in terms that fit every provider.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Labels, Selector};
 
@@ -28,6 +28,8 @@ pub struct Host {
     /// How long its last provisioning and its last cleaning took.
     pub provision_time: Option<SignedDuration>,
     pub clean_time: Option<SignedDuration>,
+    /// When its last cleaning ended.
+    pub cleaned_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

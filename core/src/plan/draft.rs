@@ -16,6 +16,8 @@ pub struct Draft<'a> {
     pub sets: Vec<SetDraft<'a>>,
     /// Hosts on their way back from this pool that its new Machines could take.
     returning: u32,
+    /// Cluster API would create a Machine of the new set now.
+    can_build: bool,
 }
 
 #[derive(Clone)]
@@ -55,7 +57,11 @@ impl<'a> Draft<'a> {
             let class = set.template.claim.as_ref().map(|claim| classes.index(claim));
             SetDraft { set, to: set.replicas, staying, queue, can_fill, class }
         });
-        let mut draft = Self { replicas: pool.replicas, sets: sets.collect(), returning: 0 };
+        let passes = |new: &MachineSet| {
+            member.settings.skip.preflight || preflight::failures(member.cluster, &new.template).is_empty()
+        };
+        let can_build = !member.cluster.paused && !pool.frozen && pool.new_set().is_some_and(passes);
+        let mut draft = Self { replicas: pool.replicas, sets: sets.collect(), returning: 0, can_build };
         let freed: Vec<_> = draft
             .sets
             .iter()
@@ -124,15 +130,24 @@ impl<'a> Draft<'a> {
         self.replicas.saturating_sub(self.serving())
     }
 
+    /// The replacements that have begun with neither a surge nor a removal.
+    pub fn unstarted(&self) -> u32 {
+        let to_create = self.replicas.saturating_sub(self.new_set().map_or(0, |new| new.to));
+        self.sum_of_old(|set| set.to).min(to_create)
+    }
+
     /// Machines that are deleting, or about to be.
     pub fn going(&self) -> u32 {
         self.sum(|set| set.machines() - set.staying.all)
     }
 
     /// Machines on their way up, with those that can be created now. The refill that waits for a
-    /// deletion is part of that deletion's rebuild.
+    /// deletion is part of that deletion's rebuild. An old set's Machine may never come up, and what
+    /// replaces it must not wait for it.
+    #[expect(clippy::redundant_closure_for_method_calls, reason = "the method's path fixes a lifetime")]
     pub fn coming(&self) -> u32 {
-        self.sum(|set| set.staying.building + set.creatable()) + self.replicas.saturating_sub(self.real_size())
+        let holes = self.sum(|set| set.creatable()) + self.replicas.saturating_sub(self.real_size());
+        self.new_set().map_or(0, |new| new.staying.building) + if self.can_build { holes } else { 0 }
     }
 
     pub fn rebuilds(&self) -> u32 {

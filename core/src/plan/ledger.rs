@@ -3,6 +3,7 @@
 use super::draft::Draft;
 use super::member::Member;
 use super::spares::{Classes, Freed, Need, Spares};
+use super::steps::Step;
 use crate::model::{ControlPlane, Site, count};
 
 pub struct Ledger {
@@ -54,6 +55,13 @@ impl Ledger {
         self.spares.settle(draft.needs());
     }
 
+    /// Books what a step would use, and not the host that it would free.
+    pub fn keep_room(&mut self, member: &Member, before: &Draft, step: &Step) {
+        self.book(member, before, u32::saturating_sub);
+        self.book(member, &step.after, u32::saturating_add);
+        self.spares.owe(before.new_class().filter(|_| step.raises).map(|class| (class, Need { now: 1, in_all: 1 })));
+    }
+
     fn book(&mut self, member: &Member, draft: &Draft, change: fn(u32, u32) -> u32) {
         let account = &mut self.accounts[member.id.0];
         if !member.cluster.awaits_version(member.pool) {
@@ -75,7 +83,11 @@ impl Ledger {
         let freed: Vec<_> = deleting.filter_map(|machine| classes.freed_by(machine, Some(claim))).collect();
         let class = classes.index(claim);
         let returning = count(freed.iter().filter(|freed| freed.contains(&class)));
-        let holes = plane.replicas.unwrap_or(0).saturating_sub(count(machines.clone().filter(|m| m.is_live())));
+        let live = match &plane.machines[..] {
+            [] => plane.counters.total.unwrap_or(u32::MAX),
+            machines => count(machines.iter().filter(|machine| machine.is_live())),
+        };
+        let holes = plane.replicas.unwrap_or(0).saturating_sub(live);
         let hostless = count(machines.filter(|machine| machine.lacks_host()));
         let need = Need { now: hostless + holes.saturating_sub(returning), in_all: hostless + holes };
         self.spares.owe([(class, need)]);

@@ -1,8 +1,10 @@
 //! Hands out steps. Standing permits are booked first; then the pools take turns, one replica at a
 //! time, the one with the most left to do first, so every step is judged with all before it.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
+
+use jiff::{SignedDuration, Timestamp};
 
 use super::clock::Clock;
 use super::draft::Draft;
@@ -15,6 +17,9 @@ use super::steps::{Kind, Step};
 use super::victims;
 use crate::model::Site;
 use crate::settings::Replace;
+
+/// How long Cluster API may take to notice that a rebuild has ended, and to ask for the next.
+const ASK_DELAY: SignedDuration = SignedDuration::from_secs(8);
 
 pub struct Schedule<'s, 'a> {
     pub ledger: Ledger,
@@ -35,6 +40,8 @@ pub struct Turn<'a> {
     pub lowered: Option<usize>,
     /// The closed gates among those that are the same for every step.
     standing: Vec<Hold>,
+    /// The draft after the steps for which room is kept, though they have not been asked for.
+    expected: Option<Draft<'a>>,
 }
 
 impl<'s, 'a> Schedule<'s, 'a> {
@@ -45,7 +52,7 @@ impl<'s, 'a> Schedule<'s, 'a> {
             ledger.enter(member, &draft, freed);
             let standing =
                 if member.role == Role::Paced { gates::standing(member, siblings, clock) } else { Vec::new() };
-            Turn { draft, held: None, revoked: false, lowered: None, standing }
+            Turn { draft, held: None, revoked: false, lowered: None, standing, expected: None }
         };
         let turns =
             members.iter().map(|siblings| siblings.iter().map(|member| open(member, siblings)).collect()).collect();
@@ -77,6 +84,7 @@ impl<'s, 'a> Schedule<'s, 'a> {
 
     pub fn grant_asks(&mut self) {
         let members = self.members;
+        let last_cleaned = self.site.hosts.iter().filter_map(|host| host.cleaned_at).max();
         let paced = members.iter().flatten().filter(|member| member.role == Role::Paced);
         let mut queue: BinaryHeap<_> = paced.map(|member| (self.urgency(member), Reverse(member.id))).collect();
         while let Some((_, Reverse(id))) = queue.pop() {
@@ -87,14 +95,37 @@ impl<'s, 'a> Schedule<'s, 'a> {
                     self.take(member, step);
                     queue.push((self.urgency(member), Reverse(id)));
                 }
-                Err(held) => self.turn_mut(member).held = held,
+                Err(held) => {
+                    self.turn_mut(member).held = held;
+                    if self.keep_room(member, last_cleaned).is_some() {
+                        queue.push((self.urgency(member), Reverse(id)));
+                    }
+                }
             }
         }
     }
 
-    /// The rounds that the pool still needs at its own top speed, in thousandths.
+    /// A pool's rebuild ends a moment before Cluster API asks for its next. So that less urgent pools,
+    /// whose asks stand, do not always get there first, its share is kept for that moment.
+    fn keep_room(&mut self, member: &Member<'a>, last_cleaned: Option<Timestamp>) -> Option<()> {
+        let (pool, turn) = (member.pool, self.turn(member));
+        let before = turn.expected.as_ref().unwrap_or(&turn.draft);
+        let moves = pool.machines().map(|machine| machine.available_since).chain([pool.shrunk_at, last_cleaned]);
+        let step = Step::expected(member, before, self.classes)?;
+        let ends = moves.max()??.checked_add(ASK_DELAY).ok().filter(|ends| self.clock.now < *ends)?;
+        let trial = Trial { before, ..self.trial(member, &step) };
+        // Strict surge still counts a Machine that has given its host back, but not for long.
+        let is_open = gates::first_closed(&turn.standing, &trial).is_none_or(|hold| hold.reason() == Reason::SurgeFull);
+        let before = (is_open && self.clock.is_before(ends)).then(|| before.clone())?;
+        self.ledger.keep_room(member, &before, &step);
+        self.turn_mut(member).expected = Some(step.after);
+        Some(())
+    }
+
+    /// The rounds that the pool has yet to start at its own top speed, in thousandths.
     fn urgency(&self, member: &Member) -> u64 {
-        let left = self.turn(member).draft.sum_of_old(|set| set.to);
+        let turn = self.turn(member);
+        let left = turn.expected.as_ref().unwrap_or(&turn.draft).unstarted();
         let at_once = member.pool.max_surge.saturating_add(member.pool.max_unavailable).max(1);
         u64::from(left) * 1000 / u64::from(at_once)
     }
@@ -159,7 +190,9 @@ impl<'s, 'a> Schedule<'s, 'a> {
         let costs =
             old.iter().enumerate().filter_map(|(index, set)| Some((victims::cost(member, set.next_victim()?), index)));
         let step = Step::lower(member, draft, costs.min()?.1, self.classes);
-        Some(Step { deletes_first: true, ..step })
+        // Cluster API has not asked to be rid of this Machine, so it is not free even if it is down.
+        let kind = if step.kind == Kind::Discard { Kind::Rollout } else { step.kind };
+        Some(Step { kind, deletes_first: true, ..step })
     }
 
     /// With no ask refused, the closed gate that the next one will meet.
@@ -172,25 +205,44 @@ impl<'s, 'a> Schedule<'s, 'a> {
 
     fn step_toward(&self, member: &Member, set: usize, replicas: u32) -> Option<Step<'a>> {
         let draft = &self.turn(member).draft;
-        if replicas >= draft.sets[set].to {
-            return (replicas > draft.sets[set].to).then(|| Step::raise(draft, set));
-        }
-        let step = Step::lower(member, draft, set, self.classes);
-        let yields = step.kind != Kind::Resize && step.gives_back_surge() && self.is_awaited(member, &step);
-        Some(if yields { Step { kind: Kind::Yield, ..step } } else { step })
+        let step = match replicas.cmp(&draft.sets[set].to) {
+            Ordering::Equal => return None,
+            Ordering::Greater => Step::raise(draft, set),
+            Ordering::Less => Step::lower(member, draft, set, self.classes),
+        };
+        let kind = match step.kind {
+            Kind::Rollout if step.raises && self.starves_earlier_pools(member) => Kind::Relief,
+            Kind::Rollout | Kind::Discard if step.gives_back_surge() && self.is_awaited(member, &step) => Kind::Yield,
+            kind => kind,
+        };
+        Some(Step { kind, ..step })
     }
 
     /// Whether a control plane, or a pool that this one waits for, lacks the host that the step frees.
     fn is_awaited(&self, member: &Member, step: &Step) -> bool {
-        let Some(takers) = &step.freed else {
-            return false;
+        let outlook = |class: usize| Some(self.ledger.spares.outlook(class)).filter(|_| step.frees_for(class));
+        let lacks_host = |draft: &Draft| {
+            let wants_surge =
+                draft.new_set().is_some_and(|new| new.set.marks.wanted.is_some_and(|ask| ask.replicas > new.to));
+            let needs = i64::from(wants_surge && draft.size() <= draft.replicas);
+            draft.new_class().and_then(outlook).is_some_and(|spare| spare < needs)
         };
-        let spares = &self.ledger.spares;
+        self.ledger.control_planes_owed.iter().filter_map(|class| outlook(*class)).any(|spare| spare < 0)
+            || self.earlier(member).any(lacks_host)
+    }
+
+    /// Whether the pools that this one waits for stand still, while its dead Machines spend the budget.
+    fn starves_earlier_pools(&self, member: &Member) -> bool {
+        let (draft, account) = (&self.turn(member).draft, self.ledger.account(member.id.0));
+        let down = draft.sum_of_old(|set| set.staying.all - set.staying.serving);
+        down > draft.planned().saturating_sub(draft.replicas)
+            && member.settings.max_unavailable.is_some_and(|budget| account.missing >= budget.of(account.workers))
+            && self.earlier(member).all(|draft| draft.rebuilds() == 0)
+    }
+
+    fn earlier(&self, member: &Member) -> impl Iterator<Item = &Draft<'a>> {
         let earlier = self.members[member.id.0].iter().filter(|other| other.precedes(member));
-        let mut surging =
-            earlier.filter(|other| other.pool.max_surge > 0).filter_map(|other| self.turn(other).draft.new_class());
-        self.ledger.control_planes_owed.iter().any(|class| takers.contains(class) && spares.outlook(*class) < 0)
-            || surging.any(|class| takers.contains(&class) && spares.outlook(class) <= 0)
+        earlier.map(|other| &self.turn(other).draft)
     }
 
     fn judge(&self, member: &Member<'a>, step: &Step<'a>) -> Option<Hold> {

@@ -5,7 +5,8 @@ use super::hold::Reason;
 use super::member::Member;
 use super::spares::{Classes, Freed};
 use super::victims::{self, Cost};
-use crate::model::Machine;
+use crate::model::{Machine, count};
+use crate::settings::Replace;
 
 /// A step, with the pool as it would leave it.
 pub struct Step<'a> {
@@ -31,6 +32,8 @@ pub enum Kind {
     Discard,
     /// Giving back surge, because someone ahead of us lacks the host.
     Yield,
+    /// A surge for an old Machine that is down, and so spends the budget that earlier pools need.
+    Relief,
     /// A surge, or the removal of a serving old Machine.
     Rollout,
 }
@@ -46,6 +49,7 @@ impl Kind {
             ),
             Self::Discard => reason <= Reason::Settling || reason == Reason::OutsideWindow,
             Self::Yield => reason == Reason::HeldByOperator,
+            Self::Relief => reason != Reason::WaitingForPool,
             Self::Rollout => true,
         }
     }
@@ -68,7 +72,9 @@ impl<'a> Step<'a> {
 
     pub fn lower(member: &Member, draft: &Draft<'a>, set: usize, classes: &Classes) -> Self {
         let victim = draft.sets[set].next_victim();
-        let surge = draft.new_set().map_or(0, |new| new.to).min(member.pool.max_surge);
+        // Whatever is newer than the oldest Machines may be surge, even if its template has been left since.
+        let newer = draft.sets.iter().skip_while(|set| set.to == 0).skip(1).map(|set| set.to);
+        let surge = newer.fold(0, u32::saturating_add).min(member.pool.max_surge);
         let kind = match victim.map(|victim| victims::cost(member, victim)) {
             None => Kind::Resize,
             Some(_) if draft.planned() > draft.replicas.saturating_add(surge) => Kind::Resize,
@@ -80,6 +86,27 @@ impl<'a> Step<'a> {
         let mut after = draft.clone();
         let freed = after.lower(set, classes);
         Self { set, kind, raises: false, victim, freed, deletes_first: false, after }
+    }
+
+    /// The start of a replacement that the pool's strategy has room for, once the Machines that have
+    /// given their hosts back are gone.
+    pub fn expected(member: &Member, draft: &Draft<'a>, classes: &Classes) -> Option<Self> {
+        let pool = member.pool;
+        if pool.paused || pool.on_delete || draft.unstarted() == 0 {
+            return None;
+        }
+        let released = count(pool.machines().filter(|machine| machine.drained && machine.host.is_none()));
+        let size = draft.size().saturating_sub(if draft.new_class().is_some() { released } else { 0 });
+        let surges = member.settings.replace != Replace::DeleteFirst && draft.planned() >= draft.replicas;
+        if surges && size < draft.replicas.saturating_add(pool.max_surge) {
+            return Some(Self::raise(draft, draft.sets.len() - 1));
+        }
+        let oldest = draft.sets.iter().position(|set| set.to > 0)?;
+        Some(Self::lower(member, draft, oldest, classes)).filter(|step| step.kind == Kind::Rollout)
+    }
+
+    pub fn frees_for(&self, class: usize) -> bool {
+        self.freed.as_ref().is_some_and(|takers| takers.contains(&class))
     }
 
     /// A removal after which the pool still has all its workers.

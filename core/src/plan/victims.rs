@@ -2,6 +2,7 @@
 
 use super::member::Member;
 use crate::model::{DeletionOrder, Machine, MachineSet, SetBy};
+use crate::settings::holds;
 
 /// The live Machines, in the order in which the set's controller would delete them.
 pub fn deletion_order(set: &MachineSet) -> Vec<&Machine> {
@@ -29,11 +30,15 @@ pub enum Cost {
     NotServing,
     Serving,
     Forgiven,
+    /// It has a hold of its own, and not just a copy of its pool's.
+    Held,
 }
 
 pub fn cost(member: &Member, machine: &Machine) -> Cost {
     if machine.delete_mark == Some(SetBy::Another) {
         Cost::Marked
+    } else if holds(&machine.annotations).any(|own| holds(&member.pool.annotations).all(|hold| hold != own)) {
+        Cost::Held
     } else if member.forgiven_until(machine).is_some() {
         Cost::Forgiven
     } else if machine.condemned {

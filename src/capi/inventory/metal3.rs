@@ -60,6 +60,7 @@ impl Inventory for Metal3 {
             },
             provision_time: time_taken(object, "provision")?,
             clean_time: time_taken(object, "deprovision")?,
+            cleaned_at: object.get("status.operationHistory.deprovision.end")?,
             ..plain
         };
         Ok((host, consumer))

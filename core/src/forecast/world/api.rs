@@ -4,7 +4,7 @@ use super::{Change, Group, MachineId, PoolId, Webhook, World, bump};
 use crate::admission::{self, Decision, Request, Writer};
 use crate::marks::Marks;
 use crate::model::{MachineSet, SetBy};
-use crate::names::DELETE_MACHINE;
+use crate::names::{REMEDIATE_MACHINE, SKIP_REMEDIATION};
 use crate::plan::Write;
 
 /// The object has changed since the snapshot, or is gone.
@@ -28,9 +28,15 @@ impl World {
                 let id = MachineId { group: Group::Pool(pool), set: set.name.clone(), name: write.name.clone() };
                 self.machine(&id).filter(|m| m.resource_version == write.resource_version).ok_or(Conflict)?;
                 self.change_machine(&id, |machine| {
-                    if write.annotation == DELETE_MACHINE {
-                        machine.delete_mark = write.present.then_some(SetBy::Us);
-                    }
+                    let mark = match write.annotation {
+                        SKIP_REMEDIATION => &mut machine.skip_mark,
+                        REMEDIATE_MACHINE => &mut machine.remediate_mark,
+                        _ => &mut machine.delete_mark,
+                    };
+                    *mark = write.present.then_some(SetBy::Us);
+                    // A health check is assumed to be there, and to act on the request.
+                    machine.condemned |= machine.remediate_mark.is_some();
+                    machine.ranks_unhealthy |= machine.condemned;
                 });
             }
         }

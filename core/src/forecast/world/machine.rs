@@ -99,7 +99,8 @@ impl World {
             }
             Phase::In(Stage::Joining) => {
                 self.change_machine(id, |m| {
-                    (m.joined, m.available_since, m.ranks_unhealthy) = (true, Some(now), false);
+                    (m.joined, m.available_since) = (true, Some(now));
+                    (m.ranks_unhealthy, m.node_unseen) = (false, false);
                 });
             }
             Phase::In(Stage::Drain) => {
@@ -111,6 +112,7 @@ impl World {
                 self.change_machine(id, |machine| (machine.host, machine.provisioned) = (None, false));
                 let freed = &mut self.site.hosts[host?];
                 (freed.in_use, freed.reserved_for, freed.phase) = (false, keeper, HostPhase::Available);
+                freed.cleaned_at = Some(now);
                 self.vacant.insert(host?);
                 self.changes.push(Change::HostFreed(host?));
             }

@@ -5,3 +5,4 @@ mod hosts;
 mod limits;
 mod marks;
 mod promises;
+mod turns;

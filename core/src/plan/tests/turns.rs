@@ -1,0 +1,108 @@
+//! Which steps count as free, and how pools that compete keep out of deadlock.
+
+use jiff::SignedDuration;
+
+use super::build::*;
+
+/// The pool gets a third template, so its two sets are both old.
+fn edited_again(mut pool: Pool, wanted: u32) -> Pool {
+    let mut third = self::pool("c", 0, (0, 0), "", "").asks(0, wanted).sets.remove(1);
+    third.revision = 3;
+    pool.sets.push(third);
+    pool
+}
+
+#[test]
+fn another_edit_does_not_make_the_surge_look_like_a_shrink() {
+    let held = pool("a", 3, (1, 0), "SSS", "S").asks(2, 1).on_hold();
+    assert_eq!(site([edited_again(held, 0)]).outcome(), "a HeldByOperator");
+}
+
+#[test]
+fn deleting_first_waits_for_approval_even_if_the_machine_is_down() {
+    let down = pool("a", 2, (1, 0), "SO", "").asks(2, 1).with("replace", "delete-first").with("canary", "0");
+    assert_eq!(site([down]).outcome(), "a AwaitingApproval");
+}
+
+#[test]
+fn the_fix_of_a_bad_image_does_not_wait_for_that_image_to_boot() {
+    let fixed = edited_again(pool("a", 3, (1, 0), "SS", "B").with("soak", "1m"), 1);
+    assert_eq!(Site { max_rebuilds: Some(1), ..site([fixed]) }.outcome(), "c-new permit 1");
+}
+
+#[test]
+fn holes_that_cannot_be_filled_are_no_rebuilds() {
+    let mistyped = pool("b", 3, (0, 1), "", "---").new_template(|template| template.missing.push("Template b".into()));
+    let site = site([pool("a", 2, (0, 1), "SS", "").asks(1, 0), mistyped]);
+    assert_eq!(Site { max_rebuilds: Some(1), ..site }.outcome(), "a-old permit 1");
+}
+
+#[test]
+fn surge_is_given_back_out_of_turn_only_if_the_earlier_pool_has_none() {
+    let beside = |earlier: Pool| {
+        let later = pool("b", 2, (1, 0), "SS", "S").asks(1, 1).with("order", "1");
+        site([earlier.on_role("x"), later.on_role("x")]).outcome()
+    };
+    assert_eq!(beside(pool("a", 2, (1, 0), "SS", "B")), "b WaitingForPool");
+    assert_eq!(beside(pool("a", 2, (1, 0), "SS", "").asks(2, 1)), "a NoSpareHost, b-old permit 1, b WaitingForPool");
+}
+
+#[test]
+fn a_repair_that_frees_an_awaited_host_still_passes_a_hold() {
+    let later = pool("b", 2, (1, 0), "CS", "S").asks(1, 1).with("order", "1").on_hold();
+    let site = site([pool("a", 2, (1, 0), "SS", "").asks(2, 1).on_role("x"), later.on_role("x")]);
+    assert_eq!(site.outcome(), "a NoSpareHost, b-old permit 1, b HeldByOperator");
+}
+
+#[test]
+fn a_shrink_spares_a_machine_with_a_hold_of_its_own() {
+    let mut shrunk = pool("a", 1, (0, 1), "SS", "").asks(1, 0);
+    shrunk.sets[0].machines[0].annotations.insert("hold.capi-pacer.io/dba".into(), "primary".into());
+    assert_eq!(site([shrunk]).outcome(), "a-old-1 marked, a-old permit 1, a HeldByOperator");
+}
+
+#[test]
+fn a_later_pool_replaces_the_dead_node_that_spends_the_budget() {
+    let later = pool("b", 2, (1, 0), "SO", "").asks(2, 1).with("order", "1");
+    let site = site([pool("a", 2, (0, 1), "SS", "").asks(1, 0), later]);
+    assert_eq!(site.clone().with("max-unavailable", "1").outcome(), "a BudgetSpent, b-new permit 1, b WaitingForPool");
+    assert_eq!(site.with("max-unavailable", "2").outcome(), "a-old permit 1, b WaitingForPool");
+}
+
+#[test]
+fn a_control_plane_whose_machines_are_out_of_sight_is_owed_only_its_holes() {
+    let site = site([pool("a", 2, (1, 0), "SS", "").asks(2, 1).on_role("x")]).spares([host("x")]);
+    let site = site.control_plane(|plane| (plane.claim, plane.machines) = (Some(claim("x", "cp-cp")), Vec::new()));
+    assert_eq!(site.outcome(), "a-new permit 1");
+}
+
+#[test]
+fn a_soak_does_not_wait_for_a_removal_that_cluster_api_will_not_ask_for() {
+    assert_eq!(site([pool("a", 3, (2, 0), "OSO", "S").asks(3, 2).with("soak", "5m")]).outcome(), "a-new permit 2");
+}
+
+#[test]
+fn the_budget_is_kept_a_few_seconds_for_the_pool_with_the_most_left() {
+    let after = |seconds| {
+        let mut long = pool("a", 4, (0, 1), "SSS", "S");
+        long.sets[1].machines[0].available_since = Some(NOW - SignedDuration::from_secs(seconds));
+        site([long, pool("b", 2, (0, 1), "SS", "").asks(1, 0)]).with("max-unavailable", "1")
+    };
+    assert_eq!(after(7).outcome(), "b BudgetSpent");
+    assert_eq!(after(7).planned().wake_at, Some(NOW + SignedDuration::from_secs(1)));
+    assert_eq!(after(8).outcome(), "b-old permit 1");
+}
+
+#[test]
+fn a_host_that_is_free_before_its_machine_is_gone_is_kept_a_few_seconds_too() {
+    let after = |seconds| {
+        let pools = [pool("a", 4, (1, 0), "SSSD", "S"), pool("b", 2, (1, 0), "SS", "").asks(2, 1)];
+        let mut site = site(pools.map(|pool| pool.on_role("x")));
+        let machine = &mut site.clusters[0].pools[0].sets[0].machines[3];
+        machine.drained = true;
+        let cleaned_at = Some(NOW - SignedDuration::from_secs(seconds));
+        site.hosts[machine.host.take().unwrap()] = Host { cleaned_at, ..host("x") };
+        site.outcome()
+    };
+    assert_eq!([after(1), after(8)], ["b NoSpareHost", "b-new permit 1"]);
+}
