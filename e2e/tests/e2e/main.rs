@@ -5,12 +5,16 @@ mod bad_input;
 mod budgets;
 mod cli;
 mod control_planes;
+mod controls;
 mod edits;
+mod forgiveness;
 mod harness;
 mod held;
 mod hosts;
+mod monitoring;
 mod outage;
 mod promises;
+mod wait_for;
 
 fn main() -> std::process::ExitCode {
     let mut scenarios = Vec::new();
@@ -19,11 +23,15 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(bad_input::scenarios());
     scenarios.extend(cli::scenarios());
     scenarios.extend(control_planes::scenarios());
+    scenarios.extend(controls::scenarios());
     scenarios.extend(edits::scenarios());
+    scenarios.extend(forgiveness::scenarios());
+    scenarios.extend(wait_for::scenarios());
     scenarios.extend(harness::scenarios());
     scenarios.extend(held::scenarios());
     scenarios.extend(hosts::scenarios());
     scenarios.extend(budgets::scenarios());
+    scenarios.extend(monitoring::scenarios());
     scenarios.extend(outage::scenarios());
     e2e::run(scenarios)
 }
