@@ -21,6 +21,9 @@ pub const PAGE_SIZE: u32 = 200;
 /// The client would retry for minutes, and has no time-out of its own.
 const DEADLINE: Duration = Duration::from_secs(10);
 
+/// Gateway Timeout, which also stands for our own deadline and for a broken connection.
+const NO_ANSWER: u16 = 504;
+
 /// A CRD without its schema.
 pub type CrdMetadata = PartialObjectMeta<DynamicObject>;
 
@@ -72,6 +75,7 @@ pub fn refusal(kind: &Kind, code: u16) -> Listing {
     let why = match code {
         401 | 403 => "it is forbidden; grant get, list and watch".to_owned(),
         404 => "the API server does not serve them".to_owned(),
+        NO_ANSWER => "the API server does not answer".to_owned(),
         code => format!("the API server answers {code}"),
     };
     Listing::Failed(format!("{kind} objects in {} cannot be read: {why}", pacer_core::text::plain(&kind.group)))
@@ -87,8 +91,8 @@ pub async fn everything(client: &Client, namespace: Option<&str>) -> Result<Stor
     let mut store = Store::default();
     let mut unread = kind::FIXED.to_vec();
     while !unread.is_empty() {
-        let parts = unread.into_iter().map(|kind| Part::all(kind, namespace)).collect();
-        read(client, &mut store, parts).await?;
+        let parts: Vec<_> = unread.into_iter().map(|kind| Part::all(kind, namespace)).collect();
+        read(client, &mut store, &parts).await?;
         let kinds = Snapshot::of(&store, &Scope::default()).kinds.into_iter();
         unread = kinds.filter(|kind| store.listing(kind).is_none() && store.resource(kind).is_ok()).collect();
     }
@@ -110,10 +114,16 @@ pub async fn again(client: &Client, store: &mut Store, clusters: &[(&str, &str)]
             parts.extend(view.control_plane.clone().map(|plane| part(plane.kind, Filter::Named(plane.name))));
         }
     }
-    parts.retain(|part| store.listing(&part.kind) == Some(&Listing::Complete));
     parts.sort();
     parts.dedup();
-    read(client, store, parts).await
+    // A read that failed may have taken long to, so the others are then made once more.
+    loop {
+        parts.retain(|part| store.listing(&part.kind) == Some(&Listing::Complete));
+        read(client, store, &parts).await?;
+        if parts.iter().all(|part| store.listing(&part.kind) == Some(&Listing::Complete)) {
+            return Ok(());
+        }
+    }
 }
 
 /// Some objects of one kind.
@@ -133,7 +143,7 @@ enum Filter<'a> {
 
 type Listed = Vec<(String, String, Entry)>;
 
-async fn read(client: &Client, store: &mut Store, parts: Vec<Part<'_>>) -> Result<(), CallError> {
+async fn read(client: &Client, store: &mut Store, parts: &[Part<'_>]) -> Result<(), CallError> {
     const AT_ONCE: usize = 16;
     let served: Vec<_> = parts.iter().filter_map(|part| Some((part, store.resource(&part.kind).ok()?))).collect();
     for batch in served.chunks(AT_ONCE) {
@@ -153,7 +163,8 @@ impl<'a> Part<'a> {
         Self { namespace: namespace.filter(|_| !spans_namespaces(&kind)), kind, filter: Filter::All }
     }
 
-    /// A refusal is an answer, which the snapshot reports. Any other failure is worth another try.
+    /// A refusal is an answer, which the snapshot reports. So is any failure of a provider's kind, as
+    /// when its conversion webhook is down: that must hold only the Clusters that use it.
     async fn list(&self, client: &Client, resource: &ApiResource) -> Result<Result<Listed, Listing>, CallError> {
         let listed = if self.kind == kind::CRD {
             self.pages::<CrdMetadata>(client, resource).await
@@ -163,6 +174,9 @@ impl<'a> Part<'a> {
         match listed {
             Err(CallError::Refused(status)) if matches!(status.code, 403 | 404) => {
                 Ok(Err(refusal(&self.kind, status.code)))
+            }
+            Err(error) if !kind::FIXED.contains(&self.kind) => {
+                Ok(Err(refusal(&self.kind, error.code().unwrap_or(NO_ANSWER))))
             }
             other => other.map(Ok),
         }

@@ -16,9 +16,9 @@ use super::reconcile::{Reconciler, SiteKey, Wake};
 use crate::capi::watches::BACKOFF;
 
 const SITES_AT_ONCE: usize = 8;
-/// After an outage of the webhook, Cluster API can be 1,000 s into back-off. It is woken when we
-/// begin, and again, because our Service may take a moment to reach us.
-const WAKE_UPS: [(u64, Wake); 4] = [(0, Wake::AllRolling), (5, Wake::Silent), (15, Wake::Silent), (45, Wake::Silent)];
+/// After an outage of the webhook, Cluster API can be 1,000 s into back-off. It is woken more
+/// than once, because providers' kinds take a moment to list, and our Service to reach us.
+const WAKE_UPS: [(u64, Wake); 4] = [(1, Wake::Silent), (5, Wake::AllRolling), (15, Wake::Silent), (45, Wake::Silent)];
 /// Timers run on the monotonic clock and alarms on the wall clock, which may be set in between.
 const LONGEST_SLEEP: Duration = Duration::from_mins(10);
 
