@@ -1,6 +1,7 @@
 //! What cannot be read gets a clear answer, and spoils nothing else.
 
-use e2e::kinds::{CLUSTER, CRD, MACHINE, POOL, SET};
+use anyhow::Context;
+use e2e::kinds::{CRD, POOL};
 use e2e::stand_in::Dialect;
 use e2e::{
     Api, ClusterSpec, Kind, PoolSpec, Refused, Result, Scenario, Setup, Site, eventually, free_port, json, scenario,
@@ -73,11 +74,15 @@ fn a_start_that_cannot_work_ends_with_one_line(site: &Site) -> Result<()> {
     refuses(&[&kubeconfig("stranger", management.api_server_port(), "wrong")?], "credentials")?;
     refuses(&["--webhook-cert-dir=no-such-folder"], "no-such-folder")?;
 
-    for kind in [CLUSTER, POOL, SET, MACHINE] {
-        site.api().delete(CRD, &format!("{}.{}", kind.plural, kind.group()))?;
-        let old = Kind { api_version: "cluster.x-k8s.io/v1beta1", ..kind };
-        eventually("the old CRD is in its place", || site.api().define(old, "v1beta1"))?;
+    for crd in site.api().list(CRD)?.iter().filter(|crd| crd["spec"]["group"] == POOL.group()) {
+        site.api().delete(CRD, crd.name())?;
     }
+    eventually("v1beta2 is no longer served", || {
+        let answer = site.api().text(&format!("/apis/{}", POOL.api_version));
+        answer.err().filter(|error| Refused::with(404, error)).context("it still is")
+    })?;
+    let old = Kind { api_version: "cluster.x-k8s.io/v1beta1", ..POOL };
+    eventually("v1beta1 is served in its place", || site.api().define(old, "v1beta1"))?;
     refuses(&[], "v1beta2")
 }
 
