@@ -13,6 +13,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::Role;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, Resource};
 use pacer_core::names::US;
@@ -24,15 +25,20 @@ use crate::scope::{Scope, WATCH_FILTER_LABEL};
 
 /// The name of the Role, the policy and its binding.
 pub const NAME: &str = "capi-pacer-backstop";
-/// Our entry in clusterctl's inventory, and the label that clusterctl gives our components.
+/// Our name to clusterctl, with which it also labels our components.
 pub const PROVIDER: &str = "addon-pacer";
-const INVENTORY: Kind = Kind::of("clusterctl.cluster.x-k8s.io", "Provider");
+/// The kind, version and name of what lasts from install to uninstall. The Cluster API Operator
+/// upgrades as clusterctl does, but writes no entry in its inventory.
+const INSTALLATIONS: [(Kind, &str, &str); 2] = [
+    (Kind::of("clusterctl.cluster.x-k8s.io", "Provider"), "v1alpha3", PROVIDER),
+    (Kind::of("operator.cluster.x-k8s.io", "AddonProvider"), "v1alpha2", "pacer"),
+];
 
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_factor(1.5).with_max_delay(Duration::from_mins(5)).without_max_times();
 
 #[derive(Debug, thiserror::Error)]
-#[error("clusterctl's inventory has no entry for us")]
+#[error("neither clusterctl nor the Operator installed us")]
 struct NotInInventory;
 
 /// Returns once the backstop is in place. clusterctl writes the entry after it has started us. With
@@ -50,18 +56,13 @@ pub async fn install(client: Client, namespace: String, scope: Scope) -> Result<
 }
 
 async fn apply(client: &Client, namespace: &str, mut policy: ValidatingAdmissionPolicy) -> Result<()> {
-    let inventory = INVENTORY.resource_at("v1alpha3");
-    let entries = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &inventory);
-    let entry = match call(entries.get(PROVIDER)).await {
-        Err(error) if error.code() == Some(404) => return Err(anyhow!(NotInInventory)),
-        entry => entry?,
-    };
+    let installation = installation(client, namespace).await?;
     let home = call(Api::<Namespace>::all(client.clone()).get(namespace)).await?;
     let params = PatchParams::apply(US).force();
 
     let role = json!({
         "apiVersion": Role::api_version(&()), "kind": Role::kind(&()),
-        "metadata": { "name": NAME, "ownerReferences": [entry.owner_ref(&inventory)] },
+        "metadata": { "name": NAME, "ownerReferences": [installation] },
     });
     call(Api::<Role>::namespaced(client.clone(), namespace).patch(NAME, &params, &Patch::Apply(role))).await?;
 
@@ -78,6 +79,17 @@ async fn apply(client: &Client, namespace: &str, mut policy: ValidatingAdmission
     call(Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).patch(NAME, &params, &Patch::Apply(binding)))
         .await?;
     Ok(())
+}
+
+async fn installation(client: &Client, namespace: &str) -> Result<OwnerReference> {
+    for (kind, version, name) in INSTALLATIONS {
+        let resource = kind.resource_at(version);
+        match call(Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource).get(name)).await {
+            Err(error) if error.code() == Some(404) => {}
+            found => return found?.owner_ref(&resource).context("it has no UID"),
+        }
+    }
+    Err(anyhow!(NotInInventory))
 }
 
 /// It matches what the webhook matches, less the pools that the webhook admits as out of scope.

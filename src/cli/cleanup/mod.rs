@@ -7,7 +7,7 @@ mod survey;
 mod traces;
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,6 +19,7 @@ use serde::Serialize;
 
 use self::survey::{Rollout, Target};
 use super::connection::{self, Connection};
+use super::output::{Output, remark};
 use crate::capi::read::{CallError, call};
 
 /// Cluster API may copy an annotation back from a stale cache, so we look again until none is left.
@@ -26,6 +27,10 @@ const PASSES: u32 = 10;
 const BETWEEN_PASSES: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args, Debug)]
+#[command(after_help = "Examples:
+  capi-pacer cleanup -A --dry-run
+  capi-pacer cleanup -A
+  capi-pacer cleanup -n lab --yes")]
 pub struct Args {
     /// Only say what would change
     #[arg(long)]
@@ -33,6 +38,8 @@ pub struct Args {
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     connection: connection::Flags,
 }
@@ -49,7 +56,7 @@ struct Findings {
 pub async fn run(args: Args) -> Result<()> {
     let connection = args.connection.connect().await?;
     let findings = Findings::of(&connection).await?;
-    write!(io::stdout(), "{findings}")?;
+    args.output.print(&findings, || findings.to_string())?;
     if args.dry_run || (findings.marked.is_empty() && findings.leftovers.is_empty()) {
         return Ok(());
     }
@@ -63,16 +70,14 @@ pub async fn run(args: Args) -> Result<()> {
         }
     }
     unmark(&connection, findings.marked).await?;
-    eprintln!("No annotation or condition of capi-pacer is left in {}.", connection.place());
+    remark(&format!("No annotation or condition of capi-pacer is left in {}.", connection.place()));
     Ok(())
 }
 
 fn is_confirmed() -> Result<bool> {
-    eprint!("Go on? [y/N] ");
+    remark("Go on? [y/N]");
     let mut answer = String::new();
-    if io::stdin().read_line(&mut answer)? == 0 {
-        eprintln!();
-    }
+    io::stdin().read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 

@@ -6,13 +6,13 @@ use pacer_core::names::{self, HELD_CONDITION, STALLED_CONDITION, US};
 use serde_json::Value;
 
 /// Cluster API's own annotations, which are ours only when their value is our name.
-const BORROWED: [&str; 3] =
-    [names::DELETE_MACHINE, "cluster.x-k8s.io/skip-remediation", "cluster.x-k8s.io/remediate-machine"];
+const BORROWED: [&str; 3] = [names::DELETE_MACHINE, names::SKIP_REMEDIATION, names::REMEDIATE_MACHINE];
 
 /// JSON patch operations that remove our annotations from an object and from every template in it.
 /// Each removal is tested first, so that it fails if a list has shifted.
 pub fn annotations(object: &Value) -> Vec<PatchOperation> {
-    let mut operations = Vec::new();
+    // A permit that the webhook took away is still listed as ours here.
+    let mut operations = items(object, ["metadata", "managedFields"], "manager", &[US]);
     find_annotations(object, Pointer::root(), &mut operations);
     operations
 }
@@ -40,15 +40,17 @@ fn find_annotations(value: &Value, path: &Pointer, operations: &mut Vec<PatchOpe
 
 /// The same for our conditions, whichever field manager a restore has left them with.
 pub fn conditions(object: &Value) -> Vec<PatchOperation> {
-    let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    let mut ours: Vec<_> =
-        conditions.enumerate().filter(|(_, c)| c["type"] == HELD_CONDITION || c["type"] == STALLED_CONDITION).collect();
-    ours.reverse();
-    let remove = |(index, condition): (usize, &Value)| {
-        let path = PointerBuf::from_tokens(["status", "conditions"]).with_trailing_token(index);
-        removal(path.with_trailing_token("type"), path, &condition["type"])
+    items(object, ["status", "conditions"], "type", &[HELD_CONDITION, STALLED_CONDITION])
+}
+
+/// Removes the items of a list whose `key` is one of `ours`, the last first.
+fn items(object: &Value, list: [&str; 2], key: &str, ours: &[&str]) -> Vec<PatchOperation> {
+    let items = object[list[0]][list[1]].as_array().map_or(&[][..], Vec::as_slice).iter().enumerate().rev();
+    let remove = |(index, item): (usize, &Value)| {
+        let path = PointerBuf::from_tokens(list).with_trailing_token(index);
+        removal(path.with_trailing_token(key), path, &item[key])
     };
-    ours.into_iter().flat_map(remove).collect()
+    items.filter(|(_, item)| ours.iter().any(|name| item[key] == *name)).flat_map(remove).collect()
 }
 
 fn removal(tested: PointerBuf, removed: PointerBuf, value: &Value) -> [PatchOperation; 2] {
