@@ -139,6 +139,7 @@ impl Waiter<'_> {
             pool.state == State::Held
                 && pool.has_reason(Reason::AwaitingApproval)
                 && !pool.machines.iter().any(|machine| machine.stage.is_in_flight())
+                && pool.yet_to_be_created() == 0
         };
         if let Some((cluster, pool)) = self.pools(status).find(|(_, pool)| awaits_approval(pool)) {
             let command = pool.command.as_deref().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! What `status` knows. These types are its `-o json` and `-o yaml`: add to them, but never rename.
 
 use jiff::Timestamp;
+use pacer_core::model::count;
 use pacer_core::plan::Reason;
 use serde::Serialize;
 
@@ -107,6 +108,10 @@ pub enum Stage {
 }
 
 impl Pool {
+    pub fn yet_to_be_created(&self) -> u32 {
+        self.replicas.saturating_sub(self.available + count(&self.machines))
+    }
+
     pub fn has_reason(&self, reason: Reason) -> bool {
         self.reason == Some(reason.to_string())
     }

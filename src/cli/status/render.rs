@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 use jiff::Timestamp;
-use pacer_core::model::count;
 use pacer_core::plan::Reason;
 use pacer_core::text::{counted, some_of};
 
@@ -131,7 +130,7 @@ impl Renderer {
         self.holds(DETAIL, &pool.holds, &pool.name);
         self.machines(&pool.machines);
         // Or a worker would be down with no line to show for it.
-        if let holes @ 1.. = pool.replicas.saturating_sub(pool.available + count(&pool.machines)) {
+        if let holes @ 1.. = pool.yet_to_be_created() {
             self.page.line(DETAIL).text(DIM, &format!("+ {} yet to be created", counted(holes, "Machine")));
         }
     }
