@@ -49,14 +49,14 @@ impl Provider for Hetzner {
 
     fn enter(&self, site: &Mirror, stage: Stage, machine: &Object, host: &str) -> Result<()> {
         let consumer = json!({"kind": MACHINE.name, "name": machine.name(), "namespace": machine.namespace()});
-        let state = match stage {
+        let phase = match stage {
             Stage::Provisioning => "image-installing",
             Stage::Provisioned => "provisioned",
             Stage::Cleaning => "deprovisioning",
             Stage::Free => "",
         };
         let spec =
-            json!({"consumerRef": (stage != Stage::Free).then_some(consumer), "status": {"provisioningState": state}});
+            json!({"consumerRef": (stage != Stage::Free).then_some(consumer), "status": {"provisioningState": phase}});
         site.patch(HOST, host, &json!({"spec": spec})).map(drop)
     }
 }
