@@ -6,5 +6,6 @@ pub mod capi;
 pub mod cli;
 pub mod connect;
 pub mod manager;
+pub mod manifests;
 pub mod scope;
 pub mod webhook;

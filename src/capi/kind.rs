@@ -9,11 +9,13 @@ use serde::Deserialize;
 pub const GROUP: &str = "cluster.x-k8s.io";
 pub const VERSION: &str = "v1beta2";
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+pub const TOPOLOGY_NAME_LABEL: &str = "topology.cluster.x-k8s.io/deployment-name";
 
 pub const CLUSTER: Kind = Kind::of(GROUP, "Cluster");
 pub const POOL: Kind = Kind::of(GROUP, "MachineDeployment");
 pub const SET: Kind = Kind::of(GROUP, "MachineSet");
 pub const MACHINE: Kind = Kind::of(GROUP, "Machine");
+pub const CLASS: Kind = Kind::of(GROUP, "ClusterClass");
 pub const CRD: Kind = Kind::of("apiextensions.k8s.io", "CustomResourceDefinition");
 
 /// The kinds that are always read. All others are read once something refers to them.

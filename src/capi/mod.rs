@@ -15,6 +15,7 @@ mod views;
 pub mod watches;
 
 pub use cache::Cache;
+pub use inventory::host_kinds;
 pub use kind::Kind;
 pub use object::Object;
 pub use record::Entry;

@@ -99,6 +99,28 @@ pub async fn everything(client: &Client, namespace: Option<&str>) -> Result<Stor
     Ok(store)
 }
 
+/// Lists a kind into the store, and returns its objects whole. There are none where it is refused.
+pub async fn whole(
+    client: &Client,
+    store: &mut Store,
+    kind: &Kind,
+    namespace: Option<&str>,
+) -> Result<Vec<Object>, CallError> {
+    let (part, Ok(resource)) = (Part::all(kind.clone(), namespace), store.resource(kind)) else {
+        return Ok(Vec::new());
+    };
+    match part.list(client, &resource, |object| object).await? {
+        Ok(objects) => {
+            part.replace(store, objects.iter().map(|object| part.entry(object)).collect());
+            Ok(objects)
+        }
+        Err(refusal) => {
+            store.set_listing(kind, refusal);
+            Ok(Vec::new())
+        }
+    }
+}
+
 /// Reads anew what a write to these Clusters rests on, each given by namespace and name.
 pub async fn again(client: &Client, store: &mut Store, clusters: &[(&str, &str)]) -> Result<(), CallError> {
     let mut parts = Vec::new();
@@ -147,7 +169,10 @@ async fn read(client: &Client, store: &mut Store, parts: &[Part<'_>]) -> Result<
     const AT_ONCE: usize = 16;
     let served: Vec<_> = parts.iter().filter_map(|part| Some((part, store.resource(&part.kind).ok()?))).collect();
     for batch in served.chunks(AT_ONCE) {
-        let results = try_join_all(batch.iter().map(|(part, resource)| part.list(client, resource))).await?;
+        let results = try_join_all(
+            batch.iter().map(|(part, resource)| part.list(client, resource, |object| part.entry(&object))),
+        )
+        .await?;
         for ((part, _), result) in batch.iter().zip(results) {
             match result {
                 Ok(listed) => part.replace(store, listed),
@@ -165,11 +190,16 @@ impl<'a> Part<'a> {
 
     /// A refusal is an answer, which the snapshot reports. So is any failure of a provider's kind, as
     /// when its conversion webhook is down: that must hold only the Clusters that use it.
-    async fn list(&self, client: &Client, resource: &ApiResource) -> Result<Result<Listed, Listing>, CallError> {
+    async fn list<T>(
+        &self,
+        client: &Client,
+        resource: &ApiResource,
+        keep: impl Fn(Object) -> T,
+    ) -> Result<Result<Vec<T>, Listing>, CallError> {
         let listed = if self.kind == kind::CRD {
-            self.pages::<CrdMetadata>(client, resource).await
+            self.pages::<CrdMetadata, T>(client, resource, keep).await
         } else {
-            self.pages::<Object>(client, resource).await
+            self.pages::<Object, T>(client, resource, keep).await
         };
         match listed {
             Err(CallError::Refused(status)) if matches!(status.code, 403 | 404) => {
@@ -182,7 +212,12 @@ impl<'a> Part<'a> {
         }
     }
 
-    async fn pages<K>(&self, client: &Client, resource: &ApiResource) -> Result<Listed, CallError>
+    async fn pages<K, T>(
+        &self,
+        client: &Client,
+        resource: &ApiResource,
+        keep: impl Fn(Object) -> T,
+    ) -> Result<Vec<T>, CallError>
     where
         K: Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>
             + Into<Object>
@@ -203,15 +238,16 @@ impl<'a> Part<'a> {
         let mut listed = Vec::new();
         loop {
             let page = call(api.list(&params)).await?;
-            let objects = page.items.into_iter().map(Into::<Object>::into);
-            listed.extend(objects.map(|object| {
-                (object.namespace().to_owned(), object.name().to_owned(), Entry::of(&self.kind, &object))
-            }));
+            listed.extend(page.items.into_iter().map(|item| keep(item.into())));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(listed);
             }
         }
+    }
+
+    fn entry(&self, object: &Object) -> (String, String, Entry) {
+        (object.namespace().to_owned(), object.name().to_owned(), Entry::of(&self.kind, object))
     }
 
     fn replace(&self, store: &mut Store, listed: Listed) {

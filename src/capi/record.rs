@@ -43,6 +43,11 @@ impl Entry {
         }
     }
 
+    /// Why it cannot be decoded.
+    pub fn fault(&self) -> Option<&str> {
+        self.record.as_ref().err().map(String::as_str)
+    }
+
     /// Whether both are of one object and this is the later. Resource versions are decimal numbers.
     pub(super) fn is_newer_than(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.resource_version, &other.resource_version);

@@ -35,6 +35,11 @@ pub struct Connection {
 }
 
 impl Flags {
+    /// The namespace, if the command line itself names one.
+    pub fn named_namespace(&self) -> Result<Option<String>> {
+        self.namespace.as_deref().filter(|_| !self.all_namespaces).map(object_name).transpose()
+    }
+
     pub async fn connect(&self) -> Result<Connection> {
         let mut config = connect::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         // A person is waiting, and would rather hear of a fault than sit through the retries.

@@ -11,6 +11,7 @@ pub enum Exit {
     Stalled = 3,
     AwaitingApproval = 4,
     TimedOut = 5,
+    CannotFinish = 6,
 }
 
 impl Exit {
@@ -21,6 +22,7 @@ impl Exit {
         (Self::Stalled, "from wait: a rollout has stalled"),
         (Self::AwaitingApproval, "from wait: a rollout awaits approval, and its canaries are up"),
         (Self::TimedOut, "from wait: --timeout has passed"),
+        (Self::CannotFinish, "from plan: the rollout cannot finish"),
     ];
 }
 

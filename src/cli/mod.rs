@@ -10,6 +10,7 @@ mod invocation;
 mod lease;
 mod output;
 mod page;
+mod plan;
 #[cfg(test)]
 mod reference;
 mod sight;
@@ -37,6 +38,8 @@ use crate::manager;
 enum Command {
     /// Show each rollout, what it waits for, and what would let it go on
     Status(status::Status),
+    /// Forecast what an edit rolls, how long it takes, and whether it can finish
+    Plan(plan::Plan),
     /// Stop the rollout of a pool, of a Machine's pool, or of a whole Cluster
     Hold(hold::Hold),
     /// Lift a hold
@@ -74,6 +77,7 @@ async fn run() -> Result<Exit> {
     put_command_first(&mut words);
     match Command::from_arg_matches(&command(invocation::program()).get_matches_from(words))? {
         Command::Wait(wait) => return wait.run().await,
+        Command::Plan(plan) => return plan.run().await,
         Command::Status(status) => status.run().await?,
         Command::Hold(hold) => hold.run().await?,
         Command::Release(release) => release.run().await?,

@@ -9,6 +9,8 @@ pub struct ControlPlane {
     /// Its observed generation is not current.
     pub behind: bool,
     pub replicas: Option<u32>,
+    /// Its `maxSurge` is 0.
+    pub deletes_first: bool,
     pub counters: Counters,
     pub version: Option<String>,
     /// `status.versions`, else `status.version`.

@@ -38,6 +38,9 @@ pub struct Cluster {
     pub disconnected: bool,
     pub connected_since: Option<Timestamp>,
     pub topology: Option<Topology>,
+    /// The pools to which the topology hands its version, in order, and to how many at a time.
+    pub upgrade_order: Vec<String>,
+    pub upgrade_concurrency: u32,
     pub control_plane: Option<ControlPlane>,
     pub pools: Vec<Pool>,
     /// What a decision here needs and is forbidden, missing or undecodable, a sentence each.

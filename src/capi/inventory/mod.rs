@@ -34,6 +34,10 @@ pub fn all() -> impl Iterator<Item = &'static dyn Inventory> {
     ALL.into_iter()
 }
 
+pub fn host_kinds() -> impl Iterator<Item = Kind> {
+    all().map(|inventory| inventory.host_kind().0)
+}
+
 pub fn with_template(kind: &Kind) -> Option<&'static dyn Inventory> {
     all().find(|inventory| inventory.template_kind() == *kind)
 }

@@ -50,6 +50,9 @@ impl Builder<'_> {
         let mut cluster = match view {
             Ok(view) => {
                 let mut cluster = view.cluster.clone();
+                let pool = |name| family.pools.iter().find(|pool| pool.topology_name.as_ref() == Some(name));
+                cluster.upgrade_order =
+                    view.upgrade_order.iter().filter_map(pool).map(|view| view.pool.name.clone()).collect();
                 match view.control_plane.as_ref().map(|reference| self.control_plane(family, reference)).transpose() {
                     Ok(plane) => cluster.control_plane = plane,
                     Err(why) => cluster.unreadable.push(why),

@@ -1,16 +1,22 @@
 //! A Cluster.
 
 use pacer_core::model::{Cluster, Topology};
+use serde_json::Value;
 
 use crate::capi::kind::Reference;
 use crate::capi::object::{Conditions, Decoded, Object};
 
 const UPGRADE_STEP: &str = "topology.internal.cluster.x-k8s.io/upgrade-step";
+const CONCURRENCY: &str = "topology.cluster.x-k8s.io/upgrade-concurrency";
+const DEFER: &str = "topology.cluster.x-k8s.io/defer-upgrade";
+const HOLD_SEQUENCE: &str = "topology.cluster.x-k8s.io/hold-upgrade-sequence";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct View {
     pub cluster: Cluster,
     pub control_plane: Option<Reference>,
+    /// The topology's own names for the pools that get its version, in order.
+    pub upgrade_order: Vec<String>,
 }
 
 pub fn read(object: &Object) -> Decoded<View> {
@@ -26,7 +32,12 @@ pub fn read(object: &Object) -> Decoded<View> {
         disconnected: conditions.is("RemoteConnectionProbe", "False"),
         connected_since: conditions.since("RemoteConnectionProbe", "True"),
         topology: object.text("spec.topology.version")?.map(|version| Topology { version, step }),
+        upgrade_concurrency: object.annotation(CONCURRENCY).and_then(|text| text.parse().ok()).unwrap_or(1),
         ..Cluster::default()
     };
-    Ok(View { cluster, control_plane: object.get("spec.controlPlaneRef")? })
+    let workers: Vec<Value> = object.or_default("spec.topology.workers.machineDeployments")?;
+    let lacks = |key| move |worker: &&Value| worker["metadata"]["annotations"][key].is_null();
+    let upgraded = workers.iter().take_while(lacks(HOLD_SEQUENCE)).filter(lacks(DEFER));
+    let upgrade_order = upgraded.filter_map(|worker| worker["name"].as_str().map(str::to_owned)).collect();
+    Ok(View { cluster, upgrade_order, control_plane: object.get("spec.controlPlaneRef")? })
 }

@@ -14,6 +14,8 @@ const TEMPLATE: [&str; 4] = [
     "spec.infrastructureTemplate",
     "spec.infrastructureRef",
 ];
+const MAX_SURGE: [&str; 2] =
+    ["spec.rollout.strategy.rollingUpdate.maxSurge", "spec.rolloutStrategy.rollingUpdate.maxSurge"];
 const ROLLING: [(&str, &str); 2] = [("RollingOut", "True"), ("MachinesSpecUpToDate", "False")];
 
 /// These leave a counter out when it is 0, which is just when it matters most.
@@ -43,6 +45,7 @@ pub fn read(kind: &Kind, object: &Object) -> Decoded<View> {
         name: object.name().to_owned(),
         behind: object.is_behind()?.unwrap_or(false),
         replicas: object.get("spec.replicas")?,
+        deletes_first: object.first::<serde_json::Value>(&MAX_SURGE)?.is_some_and(|surge| surge == 0 || surge == "0"),
         counters: Counters {
             total,
             up_to_date: object.first(&UP_TO_DATE)?.or(zero_for(&OMIT_ZERO_UP_TO_DATE)),

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use pacer_core::model::{Condition, Pool};
 use pacer_core::names;
 
+use crate::capi::kind::TOPOLOGY_NAME_LABEL;
 use crate::capi::object::{Conditions, Decoded, Object, Undecodable};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +12,7 @@ pub struct View {
     pub pool: Pool,
     /// The revision of the set that Cluster API last took for the new one.
     pub revision: Option<u64>,
+    pub topology_name: Option<String>,
 }
 
 pub fn read(object: &Object) -> Decoded<View> {
@@ -45,7 +47,8 @@ pub fn read(object: &Object) -> Decoded<View> {
         stalled: ours(names::STALLED_CONDITION),
         ..Pool::default()
     };
-    Ok(View { pool, revision: object.annotation(names::REVISION).and_then(|text| text.parse().ok()) })
+    let topology_name = object.label(TOPOLOGY_NAME_LABEL).map(str::to_owned);
+    Ok(View { pool, topology_name, revision: object.annotation(names::REVISION).and_then(|text| text.parse().ok()) })
 }
 
 /// maxSurge rounds up and maxUnavailable down; if both come to 0, one Machine may be unavailable.

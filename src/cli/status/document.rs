@@ -6,6 +6,7 @@ use pacer_core::plan::Reason;
 use serde::Serialize;
 
 use crate::cli::lease::Manager;
+use crate::cli::plan::Estimate;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +27,9 @@ pub struct Cluster {
     pub workers: u32,
     pub workers_down: u32,
     pub budget: Option<u32>,
+    /// What `plan` forecasts, while something is left to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
     pub holds: Vec<Hold>,
     pub pools: Vec<Pool>,
 }

@@ -17,6 +17,7 @@ pub use self::survey::Question;
 use super::connection::{self, Connection};
 use super::output::{self, Format, Output};
 use super::page::DIM;
+use super::plan::Estimates;
 use super::sight::{Follower, Sight};
 
 #[derive(Args, Debug)]
@@ -45,16 +46,19 @@ impl Status {
             return self.follow(&connection, &question).await;
         }
         let (sight, now) = (Sight::read(&connection).await?, Timestamp::now());
-        let status = document::Status::of(&sight, &question, now)?;
+        let mut status = document::Status::of(&sight, &question, now)?;
+        Estimates::default().add_to(&mut status, &sight.site, now);
         self.output.print(&status, || render(&status, &question.place, now).join("\n"))
     }
 
     async fn follow(&self, connection: &Connection, question: &Question<'_>) -> Result<()> {
         let can_redraw = std::io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let (mut follower, mut shown) = (Follower::start(connection).await?, None);
+        let mut estimates = Estimates::default();
         loop {
             let now = Timestamp::now();
-            let status = document::Status::of(&follower.sight, question, now)?;
+            let mut status = document::Status::of(&follower.sight, question, now)?;
+            estimates.add_to(&mut status, &follower.sight.site, now);
             let lines = || render(&status, &question.place, now);
             match self.output.format {
                 Format::Text if can_redraw => redraw(lines(), shown.is_none(), now)?,

@@ -69,6 +69,14 @@ impl Renderer {
         if let Some(spares) = spares(&cluster.pools) {
             self.fact("Spare hosts", PLAIN, &spares);
         }
+        match cluster.estimate.map(|estimate| estimate.finish) {
+            Some(Some(finish)) => {
+                let left = age(finish.as_second() - self.now.as_second());
+                self.fact("Estimate", PLAIN, &format!("done in {left}, at {finish}"));
+            }
+            Some(None) => self.fact("Estimate", WAITING, "no end as things stand; plan says what it needs"),
+            None => {}
+        }
         self.holds(2, &cluster.holds, "");
 
         let names = cluster.pools.iter().map(|pool| pool.name.len()).filter(|length| *length <= LONGEST_NAME_IN_ROW);

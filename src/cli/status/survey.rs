@@ -119,6 +119,7 @@ impl Survey<'_> {
             workers: cluster.pools.iter().fold(0, |sum, pool| sum.saturating_add(pool.replicas)),
             workers_down: accounts.missing,
             budget: accounts.budget,
+            estimate: None,
             holds: self.holds(|on| on.place == Place::Cluster),
             pools: pools.into_iter().map(|(pool, plan)| self.pool(pool, &defaults, plan.spare_hosts)).collect(),
         }

@@ -23,7 +23,7 @@ impl Roll {
         let mut newest_first: Vec<_> = plane.machines.iter().collect();
         newest_first.sort_by_key(|machine| std::cmp::Reverse(machine.created));
         let outdated = newest_first.into_iter().skip(up_to_date as usize).map(|machine| machine.name.clone());
-        Self { outdated: outdated.collect(), ..Self::default() }
+        Self { outdated: outdated.collect(), deletes_first: plane.deletes_first, ..Self::default() }
     }
 
     pub fn begin(&mut self, plane: &ControlPlane, surges: bool) {

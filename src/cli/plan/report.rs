@@ -1,0 +1,171 @@
+//! From a proposal to the plan document, by way of its forecasts.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use pacer_core::forecast::{self, Forecast, Group, MachineSpan, Pacing};
+use pacer_core::model::{Site, Stage};
+use pacer_core::settings::{self, Settings};
+use pacer_core::text::{plain, some_of};
+
+use super::document::{Approval, Lane, Level, Obstacle, Outcome, Plan, Span};
+use super::estimate::{forecast, whole};
+use super::proposal::Proposal;
+use super::remedy;
+use super::times::{Flags, Times};
+use crate::capi::kind;
+use crate::cli::page::harmless;
+
+/// A shorter pause is the controllers handing over, and no wait worth showing.
+const BLINK: SignedDuration = SignedDuration::from_secs(5);
+
+pub fn plan(proposal: &Proposal, flags: Flags, start: Timestamp) -> Plan {
+    let Proposal { site, edits, .. } = proposal;
+    let (times, start) = (Times::of(site, flags), whole(start));
+    let [paced, alone] =
+        [Pacing::Paced, Pacing::ClusterApiAlone].map(|pacing| forecast(site, edits, times, pacing, start));
+    let mut lanes: Vec<_> = paced.lanes.iter().collect();
+    lanes.sort_by_key(|lane| {
+        let begins = lane.active.as_ref().map_or(Timestamp::MAX, |active| active.from);
+        (lane.group.cluster(), matches!(lane.group, Group::Pool(_)), begins)
+    });
+    let approval = |stop: &forecast::Approval| {
+        let cluster = &site.clusters[stop.pool.0];
+        let (namespace, pool) = (plain(&cluster.namespace), plain(&cluster.pools[stop.pool.1].name));
+        Approval { namespace, pool, at: whole(stop.at), revision: stop.revision, canary: stop.canary }
+    };
+    Plan {
+        api_version: "capi-pacer.io/v1",
+        kind: "Plan",
+        start,
+        paced: outcome(&paced),
+        cluster_api_alone: outcome(&alone),
+        lanes: lanes.into_iter().map(|forecast| lane(proposal, forecast)).collect(),
+        approvals: paced.approvals.iter().map(approval).collect(),
+        remedies: remedy::find(site, edits, times, &paced),
+        times,
+        notes: proposal.notes.iter().cloned().chain(notes(site, &paced)).map(|note| harmless(&note)).collect(),
+    }
+}
+
+fn outcome(forecast: &Forecast) -> Outcome {
+    let mut changes = BTreeMap::<Timestamp, i64>::new();
+    for lane in forecast.lanes.iter().filter(|lane| matches!(lane.group, Group::Pool(_))) {
+        let mut before = 0;
+        for &(at, down) in &lane.down {
+            *changes.entry(at).or_default() += i64::from(down) - std::mem::replace(&mut before, down.into());
+        }
+    }
+    let levels = changes.into_iter().filter(|(_, change)| *change != 0).scan(0, |sum, (at, change)| {
+        *sum += change;
+        Some(Level { from: whole(at), workers: u32::try_from(*sum).unwrap_or(0) })
+    });
+    Outcome {
+        finish: forecast.finish().map(whole),
+        end: whole(forecast.end),
+        most_down: forecast.most_down,
+        node_hours_lost: (forecast.node_time_lost.as_secs_f64() / 36.0).round() / 100.0,
+        down: levels.collect(),
+    }
+}
+
+fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
+    let cluster = &proposal.site.clusters[lane.group.cluster()];
+    let (kind, name, paced) = match (lane.group, &cluster.control_plane) {
+        (Group::Pool((_, pool)), _) => {
+            (&*kind::POOL.name, &*cluster.pools[pool].name, cluster.pools[pool].is_enabled())
+        }
+        (Group::ControlPlane(_), plane) => {
+            plane.as_ref().map_or(("", "", false), |plane| (&plane.kind, &plane.name, false))
+        }
+    };
+    let change = proposal.changes.get(&lane.group);
+    let causes = change.map(|change| change.causes.clone()).unwrap_or_default();
+    let is_under_way = lane.group == Group::ControlPlane(lane.group.cluster())
+        && cluster.control_plane.as_ref().is_some_and(|plane| plane.rolling.is_some());
+    Lane {
+        namespace: plain(&cluster.namespace),
+        cluster: plain(&cluster.name),
+        kind: plain(kind),
+        name: plain(name),
+        paced,
+        rolls: is_under_way || !causes.is_empty(),
+        causes,
+        in_place: change.map(|change| change.in_place.clone()).unwrap_or_default(),
+        created: lane.created,
+        deleted: lane.deleted,
+        start: lane.active.as_ref().map(|active| whole(active.from)),
+        end: lane.active.as_ref().map(|active| whole(active.to)),
+        most_down: lane.most_down(),
+        obstacle: lane.obstacle.as_ref().map(obstacle),
+        spans: spans(lane),
+    }
+}
+
+/// The stretches in which a Machine moves, and the holds between them.
+fn spans(lane: &forecast::Lane) -> Vec<Span> {
+    let mut edges = BTreeMap::<Timestamp, i32>::new();
+    for machine in lane.machines.iter().filter(|span| span.what.stage != Stage::WaitingForHost) {
+        *edges.entry(whole(machine.from)).or_default() += 1;
+        *edges.entry(whole(machine.to)).or_default() -= 1;
+    }
+    for edge in lane.holds.iter().flat_map(|hold| [hold.from, hold.to]) {
+        edges.entry(whole(edge)).or_default();
+    }
+    let (mut spans, mut moving) = (Vec::<Span>::new(), 0);
+    for ((&from, change), &to) in edges.iter().zip(edges.keys().skip(1)) {
+        moving += change;
+        let hold = lane.holds.get(lane.holds.partition_point(|hold| whole(hold.to) <= from));
+        let held = hold.filter(|hold| moving == 0 && whole(hold.from) <= from).map(|hold| hold.what.to_string());
+        match spans.last_mut() {
+            Some(last) if moving == 0 && last.to == from && to.duration_since(from) < BLINK => last.to = to,
+            _ if moving == 0 && held.is_none() => {}
+            Some(last) if last.to == from && last.held == held => last.to = to,
+            _ => spans.push(Span { from, to, held }),
+        }
+    }
+    spans
+}
+
+fn obstacle(obstacle: &forecast::Obstacle) -> Obstacle {
+    use forecast::Obstacle::{AwaitsVersion, Down, Held, OnDelete, Paused, Preflight, Stuck};
+    let (reason, message) = match obstacle {
+        Held(hold) => return Obstacle { reason: hold.reason().to_string(), message: harmless(&hold.to_string()) },
+        Stuck(MachineSpan { stage: Stage::WaitingForHost, .. }) => {
+            ("NoHost", "A new Machine finds no host.".to_owned())
+        }
+        Stuck(MachineSpan { name, stage }) => {
+            ("MachineStuck", format!("Machine {name} stays in {stage}: its host is paused or in error."))
+        }
+        Preflight(failures) => ("PreflightFailing", format!("It cannot create a Machine: {}.", failures.join("; "))),
+        Paused => ("Paused", "It or its Cluster is paused.".to_owned()),
+        OnDelete => {
+            ("OnDelete", "Its strategy is OnDelete, so old Machines stay until someone deletes them.".to_owned())
+        }
+        AwaitsVersion => ("AwaitsVersion", "The topology gives it the version only after those before it.".to_owned()),
+        Down(machines) => ("MachinesDown", format!("Cluster API waits for {} to be Available.", some_of(machines))),
+    };
+    Obstacle { reason: reason.to_owned(), message: harmless(&message) }
+}
+
+fn notes(site: &Site, forecast: &Forecast) -> Vec<String> {
+    let (mut notes, mut queried) = (Vec::new(), Vec::new());
+    for (index, cluster) in site.clusters.iter().enumerate() {
+        let defaults = Settings::of_cluster(cluster);
+        notes.extend(settings::idle_on_cluster(cluster));
+        for (position, pool) in cluster.pools.iter().enumerate() {
+            let settings = defaults.for_pool(pool);
+            let lane = forecast.lane(Group::Pool((index, position)));
+            notes.extend(settings::idle_on_pool(pool));
+            if pool.is_enabled() && lane.is_some_and(|lane| lane.obstacle.is_none()) {
+                notes.extend(settings.problems);
+                queried.extend(lane.and_then(|lane| lane.active.as_ref()).and(settings.wait_for).map(|_| &pool.name));
+            }
+        }
+    }
+    notes.extend(
+        (!queried.is_empty()).then(|| format!("The wait-for of {} is taken to be met at once", some_of(queried))),
+    );
+    let mut seen = std::collections::BTreeSet::new();
+    notes.into_iter().filter(|note| seen.insert(note.clone())).map(|note| note + ".").collect()
+}

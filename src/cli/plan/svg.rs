@@ -1,0 +1,226 @@
+//! The plan document as a picture for a change ticket. It has no script, style sheet or link, and
+//! all text goes through [`Picture::text`].
+
+use jiff::tz::TimeZone;
+use pacer_core::text::some_of;
+use unicode_width::UnicodeWidthStr;
+
+use super::document::{Lane, Outcome, Plan};
+use super::timeline::{Axis, COMPARED, approvals, clock, comparison, edit, headline, sources, verdict, waits_for};
+
+const WIDTH: usize = 960;
+const MARGIN: usize = 28;
+/// Where the timeline starts.
+const CHART: usize = 190;
+const ROW: usize = 30;
+const LINE: usize = 20;
+/// A generous width for one character.
+const CHARACTER: usize = 8;
+const GRAPH: usize = 44;
+
+const INK: &str = "#1f2933";
+const FAINT: &str = "#616e7c";
+const RULE: &str = "#e4e7eb";
+const WORKERS: &str = "#2f74c0";
+const CONTROL_PLANE: &str = "#6b54b3";
+const DOWN: &str = "#d9822b";
+const ALONE: &str = "#9aa5b1";
+const BAD: &str = "#c62f2f";
+
+#[derive(Default)]
+struct Picture {
+    shapes: Vec<String>,
+    /// How far down it has been drawn.
+    y: usize,
+}
+
+pub fn draw(plan: &Plan, zone: &TimeZone) -> String {
+    let mut picture = Picture { y: 42, ..Picture::default() };
+    let colour = if plan.paced.finish.is_some() { INK } else { BAD };
+    picture.text((MARGIN, picture.y), colour, r#"font-size="19" font-weight="bold""#, &verdict(plan, zone));
+    let mut clusters: Vec<_> = plan.lanes.iter().map(Lane::home).collect();
+    clusters.dedup();
+    picture.y += 4;
+    picture.paragraph(MARGIN, FAINT, &format!("Cluster {}, starting {}", some_of(&clusters), clock(plan.start, zone)));
+    if plan.paced.end > plan.start {
+        picture.chart(plan, &Axis::of(plan, WIDTH - CHART - MARGIN, zone), clusters.len() > 1);
+    }
+    if plan.lanes.iter().any(Lane::moves) {
+        picture.figures(plan);
+    }
+    picture.details(plan, zone);
+    let (height, shapes) = (picture.y + MARGIN, picture.shapes.join("\n"));
+    format!(
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, 'DejaVu Sans', sans-serif" font-size="13">
+<title>Rollout forecast</title>
+<rect width="{WIDTH}" height="{height}" fill="white"/>
+{shapes}
+</svg>
+"#
+    )
+}
+
+impl Picture {
+    fn text(&mut self, (x, y): (usize, usize), colour: &str, look: &str, text: &str) {
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let look = format!(r#"x="{x}" y="{y}" fill="{colour}" {look}"#);
+        self.shapes.push(format!("<text {}>{text}</text>", look.trim_end()));
+    }
+
+    fn rectangle(&mut self, (x, y): (usize, usize), (width, height): (usize, usize), colour: &str) {
+        self.shapes.push(format!(r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{colour}"/>"#));
+    }
+
+    fn paragraph(&mut self, x: usize, colour: &str, text: &str) {
+        let room = (WIDTH - MARGIN - x) / (CHARACTER - 1);
+        let mut lines = Vec::<String>::new();
+        for word in text.split(' ') {
+            match lines.last_mut().filter(|line| line.width() + word.width() < room) {
+                Some(line) => line.extend([" ", word]),
+                None => lines.push(word.to_owned()),
+            }
+        }
+        for line in lines {
+            self.y += LINE;
+            self.text((x, self.y), colour, "", &line);
+        }
+    }
+
+    /// In the left column, on the next line. A long one keeps its end, which tells pools apart.
+    fn label(&mut self, y: usize, colour: &str, label: &str) {
+        let excess = label.chars().count().saturating_sub((CHART - MARGIN) / CHARACTER);
+        let short = if excess == 0 {
+            label.to_owned()
+        } else {
+            ['…'].into_iter().chain(label.chars().skip(excess + 1)).collect()
+        };
+        self.text((MARGIN, y), colour, "", &short);
+    }
+
+    fn chart(&mut self, plan: &Plan, axis: &Axis, names_clusters: bool) {
+        self.y += 44;
+        let (top, behind, mut home) = (self.y, std::mem::take(&mut self.shapes), String::new());
+        for lane in plan.lanes.iter().filter(|lane| lane.moves()) {
+            if names_clusters && std::mem::replace(&mut home, lane.home()) != home {
+                self.paragraph(MARGIN, FAINT, &home);
+            }
+            self.bar(plan, lane, axis);
+        }
+        self.y += 8;
+        let most = plan.paced.most_down.max(plan.cluster_api_alone.most_down).max(1);
+        self.graph("Workers down", &plan.paced, most, DOWN, axis);
+        self.graph("Cluster API alone", &plan.cluster_api_alone, most, ALONE, axis);
+        let bars = std::mem::replace(&mut self.shapes, behind);
+        for (position, label) in axis.ticks(9) {
+            self.rectangle((CHART + position, top - 4), (1, self.y - top + 8), RULE);
+            self.text((CHART + position, top - 10), FAINT, r#"font-size="11" text-anchor="middle""#, &label);
+        }
+        self.shapes.extend(bars);
+        self.y += 26;
+        let key = [
+            (CONTROL_PLANE, "control plane rebuilding"),
+            (WORKERS, "workers rebuilding"),
+            (RULE, "waiting, and for what"),
+        ];
+        for (x, (colour, meaning)) in (CHART..).step_by(190).zip(key) {
+            self.rectangle((x, self.y - 10), (12, 12), colour);
+            self.text((x + 18, self.y), FAINT, r#"font-size="11""#, meaning);
+        }
+        if !plan.approvals.is_empty() {
+            self.diamond(CHART + 3 * 190 + 6, self.y - 4);
+            self.text((CHART + 3 * 190 + 18, self.y), FAINT, r#"font-size="11""#, "approval");
+        }
+    }
+
+    fn bar(&mut self, plan: &Plan, lane: &Lane, axis: &Axis) {
+        let (top, baseline) = (self.y + 5, self.y + 20);
+        self.label(baseline, INK, &lane.name);
+        let busy = if lane.is_pool() { WORKERS } else { CONTROL_PLANE };
+        let mut spans: Vec<_> = lane.spans.iter().collect();
+        // A short rebuild must not vanish under the wait that follows it.
+        spans.sort_by_key(|span| span.held.is_none());
+        for span in spans {
+            let (from, width) = (axis.position(span.from), axis.position(span.to) - axis.position(span.from));
+            match span.held.as_deref().map(waits_for) {
+                None => self.rectangle((CHART + from, top), (width.max(1), 20), busy),
+                Some(_) if width == 0 => {}
+                Some(word) => {
+                    self.rectangle((CHART + from, top), (width, 20), RULE);
+                    if width >= word.len() * (CHARACTER - 1) {
+                        self.text(
+                            (CHART + from + width / 2, baseline - 1),
+                            FAINT,
+                            r#"font-size="11" text-anchor="middle""#,
+                            word,
+                        );
+                    }
+                }
+            }
+        }
+        plan.approvals_of(lane).for_each(|stop| self.diamond(CHART + axis.position(stop.at), top + 10));
+        if lane.obstacle.is_some() {
+            let x = CHART + lane.spans.last().map_or(0, |last| axis.position(last.to));
+            self.shapes
+                .push(format!(r#"<path d="M{x} {top}m3 4l12 12m0-12l-12 12" stroke="{BAD}" stroke-width="3"/>"#));
+        }
+        self.y += ROW;
+    }
+
+    fn diamond(&mut self, x: usize, y: usize) {
+        self.shapes.push(format!(r##"<path d="M{x} {y}m0-8l7 8-7 8-7-8z" fill="#f7c948" stroke="{INK}"/>"##));
+    }
+
+    fn graph(&mut self, label: &str, outcome: &Outcome, most: u32, colour: &str, axis: &Axis) {
+        self.y += GRAPH + 8;
+        let floor = self.y;
+        self.label(floor - 18, INK, label);
+        self.text((MARGIN, floor - 3), FAINT, r#"font-size="11""#, &format!("at most {}", outcome.most_down));
+        let mut levels: Vec<_> = (CHART..).zip(axis.levels(outcome)).collect();
+        levels.dedup_by_key(|(_, down)| *down);
+        let step = |(x, down): (usize, u32)| format!("H{x}V{}", floor - GRAPH * down as usize / most as usize);
+        let steps: Vec<_> = levels.into_iter().map(step).collect();
+        let (steps, end) = (steps.concat(), CHART + axis.width);
+        self.shapes.push(format!(r#"<path d="M{CHART} {floor}{steps}H{end}V{floor}z" fill="{colour}"/>"#));
+        self.rectangle((CHART, floor), (axis.width, 1), ALONE);
+    }
+
+    fn figures(&mut self, plan: &Plan) {
+        self.y += 40;
+        for (x, heading) in (CHART..).step_by(190).zip(COMPARED) {
+            self.text((x, self.y), FAINT, "", heading);
+        }
+        for ((label, figures), look) in comparison(plan).into_iter().zip([r#"font-weight="bold""#, ""]) {
+            self.y += LINE;
+            self.label(self.y, INK, label);
+            (CHART..).step_by(190).zip(figures).for_each(|(x, figure)| self.text((x, self.y), INK, look, &figure));
+        }
+    }
+
+    fn details(&mut self, plan: &Plan, zone: &TimeZone) {
+        for lane in plan.lanes.iter().filter(|lane| lane.rolls || lane.moves()) {
+            let causes = lane.causes.iter().map(|cause| (FAINT, edit(cause)));
+            let obstacle =
+                lane.obstacle.iter().map(|obstacle| (BAD, format!("{}: {}", obstacle.reason, obstacle.message)));
+            self.section(&lane.name, [(INK, headline(lane))].into_iter().chain(causes).chain(obstacle));
+        }
+        for remedy in &plan.remedies {
+            self.section("It finishes if you", remedy.steps.iter().map(|step| (INK, step.clone())));
+        }
+        self.section("Approvals", approvals(plan, zone).into_iter().map(|stop| (INK, stop)));
+        self.section(
+            "Times",
+            sources(plan).map(|(stage, time, source)| (FAINT, format!("{time} to {stage}, {source}"))),
+        );
+        self.section("Notes", plan.notes.iter().map(|note| (FAINT, note.clone())));
+    }
+
+    fn section(&mut self, label: &str, paragraphs: impl IntoIterator<Item = (&'static str, String)>) {
+        for (position, (colour, text)) in paragraphs.into_iter().enumerate() {
+            if position == 0 {
+                self.y += 10;
+                self.label(self.y + LINE, INK, label);
+            }
+            self.paragraph(CHART, colour, &text);
+        }
+    }
+}

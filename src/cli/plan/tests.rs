@@ -1,0 +1,224 @@
+use anstream::adapter::strip_str;
+use serde_json::{Value, json};
+use unicode_width::UnicodeWidthStr;
+
+use super::document::Lane;
+use super::*;
+
+const SITE: &str = include_str!("../../../docs/examples/site.yaml");
+const UPGRADE: &str = include_str!("../../../docs/examples/upgrade.yaml");
+const START: &str = "2027-03-01T22:00:00Z";
+const CLASSY: &str = "apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata: {name: oslo}
+spec:
+  topology:
+    version: v1.33.1
+    controlPlane: {replicas: 1}
+    variables: [{name: image, value: {url: a, format: raw}}]
+    workers:
+      machineDeployments: [{name: web, replicas: 2}, {name: db, replicas: 1}]
+";
+
+fn propose(files: &[&str]) -> Result<proposal::Proposal> {
+    let folder = tempfile::tempdir()?;
+    for (position, text) in files.iter().enumerate() {
+        std::fs::write(folder.path().join(format!("{position}.yaml")), text)?;
+    }
+    let mut manifests = manifests::read(&[folder.path().to_owned()], false)?;
+    proposal::propose(offline::read(&mut manifests, None)?, &manifests, START.parse()?)
+}
+
+fn plan(files: &[&str]) -> document::Plan {
+    report::plan(&propose(files).unwrap(), times::Flags::default(), START.parse().unwrap())
+}
+
+fn page(plan: &document::Plan) -> String {
+    strip_str(&render::render(plan, &TimeZone::UTC).join("\n")).to_string()
+}
+
+/// An edit of the pool `storage`, or of the control plane.
+fn edit(kind: &str, mut edit: Value) -> String {
+    let (group, name) = if kind == "MachineDeployment" { ("", "storage") } else { ("controlplane.", "paris-cp") };
+    let head =
+        json!({"apiVersion": format!("{group}cluster.x-k8s.io/v1beta2"), "kind": kind, "metadata": {"name": name}});
+    json_patch::merge(&mut edit, &head);
+    edit.to_string()
+}
+
+fn pool(spec: &Value) -> String {
+    edit("MachineDeployment", json!({"spec": spec}))
+}
+
+fn machine(spec: &Value) -> String {
+    pool(&json!({"template": {"spec": spec}}))
+}
+
+/// Each lane that rolls, with its causes and the Machines that it loses.
+fn rolling(plan: &document::Plan) -> Vec<String> {
+    let tell = |lane: &Lane| {
+        let fields: Vec<_> = lane.causes.iter().map(|cause| &*cause.field).collect();
+        format!("{} {} {}", lane.name, fields.join(" "), lane.deleted)
+    };
+    plan.lanes.iter().filter(|lane| lane.rolls || lane.deleted > 0).map(tell).collect()
+}
+
+fn remedies(files: &[&str]) -> Vec<String> {
+    plan(files).remedies.iter().map(|remedy| remedy.steps.join("; ")).collect()
+}
+
+#[test]
+fn the_docs_show_what_the_example_gives() {
+    let plan = plan(&[SITE, UPGRADE]);
+    let svg = svg::draw(&plan, &TimeZone::UTC);
+    assert!(include_str!("../../../docs/plan.md").contains(&page(&plan)), "docs/plan.md should show\n{}", page(&plan));
+    assert!(include_str!("../../../docs/images/plan.svg") == svg, "run the first command of docs/plan.md");
+}
+
+#[test]
+fn workers_start_when_the_control_plane_ends() {
+    let plan = plan(&[SITE, UPGRADE]);
+    assert!(plan.lanes[1..].iter().all(|pool| pool.start >= plan.lanes[0].end));
+    assert_eq!((plan.paced.most_down, plan.cluster_api_alone.most_down, plan.approvals.len()), (2, 4, 1));
+}
+
+#[test]
+fn only_the_fields_that_upstream_compares_roll_a_pool() {
+    let config = json!({"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfigTemplate", "name": "k"});
+    for (edit, field) in [
+        (machine(&json!({"version": "1.33.2"})), "template.spec.version"),
+        (machine(&json!({"failureDomain": "rack-2"})), "template.spec.failureDomain"),
+        (machine(&json!({"bootstrap": {"dataSecretName": "other"}})), "template.spec.bootstrap.dataSecretName"),
+        (machine(&json!({"infrastructureRef": {"name": "storage-v2"}})), "template.spec.infrastructureRef.name"),
+        (pool(&json!({"rollout": {"after": "2027-03-01T21:00:00Z"}})), "rollout.after"),
+    ] {
+        let template = SITE.split("---").find(|text| text.contains("  name: storage-v1\n  namespace")).unwrap();
+        let plan = plan(&[SITE, &edit, &template.replace("storage-v1", "storage-v2")]);
+        assert_eq!(rolling(&plan), [format!("storage spec.{field} 4")]);
+    }
+    assert!(plan(&[SITE, &machine(&json!({"bootstrap": {"configRef": config}}))]).lanes[1].rolls);
+    for edit in [
+        machine(&json!({"version": "1.33.1", "minReadySeconds": 5, "deletion": {"nodeDrainTimeoutSeconds": 9}})),
+        machine(&json!({"readinessGates": [{"conditionType": "A"}], "taints": [{"key": "a"}]})),
+        pool(&json!({"replicas": null, "template": {"metadata": {"labels": {"a": "b"}}}})),
+        pool(&json!({"rollout": {"after": "2027-03-02T00:00:00Z"}})),
+        SITE.replace("{role: storage}\n", "{role: storage}\n      image: {url: b}\n"),
+    ] {
+        assert!(page(&plan(&[SITE, &edit])).contains("No Machine is created or deleted."), "{edit}");
+    }
+}
+
+#[test]
+fn a_control_plane_rolls_for_its_config_and_not_for_its_dns() {
+    let config = |config| plan(&[SITE, &edit("KubeadmControlPlane", json!({"spec": {"kubeadmConfigSpec": config}}))]);
+    let commands = config(json!({"preKubeadmCommands": ["true"]}));
+    assert_eq!(rolling(&commands), ["paris-cp spec.kubeadmConfigSpec.preKubeadmCommands 3"]);
+    assert_eq!(rolling(&config(json!({"clusterConfiguration": {"dns": {"imageTag": "v2"}}, "files": []}))), [""; 0]);
+}
+
+#[test]
+fn a_topology_rolls_for_its_version_and_its_variables() {
+    let upgrade = CLASSY.replace("v1.33.1", "v1.34.1");
+    let all = [
+        "oslo-control-plane spec.topology.version 1",
+        "oslo-web spec.topology.version 2",
+        "oslo-db spec.topology.version 1",
+    ];
+    assert_eq!(rolling(&plan(&[CLASSY, &upgrade])), all);
+    let deferred = "{name: db, metadata: {annotations: {topology.cluster.x-k8s.io/defer-upgrade: ''}},";
+    assert_eq!(rolling(&plan(&[CLASSY, &upgrade.replace("{name: db,", deferred)])), all[..2]);
+    assert_eq!(
+        rolling(&plan(&[CLASSY, &upgrade.replace("url: a", "url: b")]))[2],
+        "oslo-db spec.topology.variables.image.url spec.topology.version 1"
+    );
+
+    let grown = plan(&[CLASSY, &CLASSY.replace(", format: raw", "").replace("replicas: 2", "replicas: 5")]);
+    assert_eq!((rolling(&grown).len(), grown.lanes[1].created), (0, 3));
+}
+
+#[test]
+fn each_remedy_is_the_least_that_finishes() {
+    let surging = SITE.replace("maxSurge: 0, maxUnavailable: 1", "maxSurge: 1, maxUnavailable: 0");
+    let image = machine(&json!({"failureDomain": "b"}));
+    assert_eq!(
+        remedies(&[&surging, &image]),
+        [
+            "add 1 host with role=storage in namespace prod",
+            "set capi-pacer.io/replace: delete-first-if-no-spare on storage"
+        ]
+    );
+    let annotated = |key: &str| edit("MachineDeployment", json!({"metadata": {"annotations": {key: "x"}}}));
+    for (edit, remedy) in [
+        (
+            pool(&json!({"replicas": 15, "template": {"spec": {"failureDomain": null}}})),
+            "add 11 hosts with role=storage in namespace prod",
+        ),
+        (machine(&json!({"version": "v1.34.1"})), "set version: v1.34.1 on paris-cp"),
+        (machine(&json!({"infrastructureRef": {"name": "typo"}})), "create Metal3MachineTemplate typo"),
+        (pool(&json!({"paused": true})), "unpause storage"),
+        (annotated("hold.capi-pacer.io/dba"), "lift the holds on storage"),
+        (annotated("capi-pacer.io/soke"), "mend or remove the invalid settings of storage"),
+    ] {
+        assert_eq!(remedies(&[SITE, &image, &edit]), [remedy]);
+    }
+    assert_eq!(remedies(&[SITE, &machine(&json!({"version": "v1.36.0"}))]), [""; 0]);
+}
+
+#[test]
+fn a_pool_alone_is_forecast_and_what_is_assumed_is_said() {
+    let storage = SITE.split("---").find(|text| text.contains("  name: storage\n")).unwrap();
+    let plan = plan(&[storage, &machine(&json!({"infrastructureRef": {"name": "storage-v2"}}))]);
+    assert!(plan.paced.finish.is_some() && plan.lanes[0].deleted == 4);
+    for lack in ["Cluster paris", "MachineSet of storage", "Machine status", "template storage-v1, storage-v2", "hosts"]
+    {
+        assert!(plan.notes.iter().any(|note| note.starts_with(&format!("The files have no {lack}"))), "{lack}");
+    }
+}
+
+#[test]
+fn an_edit_that_reaches_nothing_is_not_passed_over() {
+    let plan = plan(&[SITE, &UPGRADE.replace("paris-cp", "pariss-cp")]);
+    assert!(plan.notes.contains(&"No Cluster has KubeadmControlPlane pariss-cp, so it is left out.".to_owned()));
+    let huge = propose(&[SITE, &pool(&json!({"replicas": 2_000_000_000}))]);
+    assert!(huge.err().unwrap().to_string().contains("up to 20000"));
+}
+
+#[test]
+fn times_come_from_the_history_of_hosts_and_machines() {
+    let mut site = propose(&[SITE]).unwrap().site;
+    let minutes = jiff::SignedDuration::from_mins;
+    site.hosts.iter_mut().zip([7, 8, 90]).for_each(|(host, taken)| host.provision_time = Some(minutes(taken)));
+    let machine = &mut site.clusters[0].pools[0].sets[0].machines[0];
+    (machine.host, machine.available_since) = (Some(0), Some(machine.created + minutes(9)));
+    let times = json!(times::Times::of(&site, times::Flags::default()));
+    assert_eq!(times["provision"], json!({"seconds": 480, "source": "Hosts", "samples": 3}));
+    assert_eq!(times["join"], json!({"seconds": 119, "source": "Machines", "samples": 1}));
+    assert_eq!(times["clean"]["source"], "Default");
+}
+
+#[test]
+fn status_estimates_what_plan_forecasts() {
+    let mut proposal = propose(&[CLASSY, &CLASSY.replace("v1.33.1", "v1.34.1")]).unwrap();
+    proposal.site.clusters[0].upgrade_concurrency = 2;
+    let start = START.parse().unwrap();
+    let finish = report::plan(&proposal, times::Flags::default(), start).paced.finish;
+    assert_eq!(estimate::estimates(&proposal.site, start), [Some(Estimate { finish })]);
+    assert_eq!(finish.unwrap().duration_since(start).as_mins(), 60);
+    assert_eq!(estimate::estimates(&propose(&[CLASSY]).unwrap().site, start), [None]);
+}
+
+#[test]
+fn names_stay_text_and_lines_stay_short() {
+    let hostile = machine(&json!({"failureDomain": "</text><script>&\u{1b}[2J\u{0}漢字".repeat(9)}));
+    let window = "  annotations:\n    capi-pacer.io/window: Sat 22:00-22:30 UTC\n";
+    let site = SITE
+        .replacen("  annotations:\n", window, 1)
+        .replace("  name: workers\n", &format!("  name: {}\n", "w".repeat(90)));
+    let plan = plan(&[&site, &UPGRADE.replace("workers", &"w".repeat(90)), &hostile]);
+    let (lines, svg) = (render::render(&plan, &TimeZone::UTC), svg::draw(&plan, &TimeZone::UTC));
+    assert!(
+        svg.contains("&lt;/text&gt;&lt;script&gt;&amp;") && !svg.contains("<script") && !svg.contains(['\u{1b}', '\0'])
+    );
+    assert!(lines.iter().all(|line| !line.contains("\u{1b}[2J")));
+    assert!(page(&plan).lines().all(|line| line.width() <= 80), "{}", page(&plan));
+}

@@ -1,0 +1,176 @@
+//! What the terminal's timeline and the SVG share: the axis, and the words.
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use pacer_core::text::counted;
+
+use super::document::{Lane, Outcome, Plan};
+use super::times::{Source, Time};
+use crate::cli::page::age;
+use crate::manifests::fields::Difference;
+
+const DAY: i64 = 86_400;
+const STEPS: [i64; 15] = [5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, DAY];
+
+/// Spreads the plan's time over some cells or pixels.
+pub struct Axis<'a> {
+    start: Timestamp,
+    seconds: i64,
+    pub width: usize,
+    zone: &'a TimeZone,
+}
+
+impl<'a> Axis<'a> {
+    pub fn of(plan: &Plan, width: usize, zone: &'a TimeZone) -> Self {
+        let end = plan.paced.end.max(plan.cluster_api_alone.end);
+        Self { start: plan.start, seconds: (end.as_second() - plan.start.as_second()).max(1), width, zone }
+    }
+
+    pub fn position(&self, time: Timestamp) -> usize {
+        let seconds = (time.as_second() - self.start.as_second()).clamp(0, self.seconds);
+        usize::try_from(seconds).unwrap_or(0) * self.width / usize::try_from(self.seconds).unwrap_or(1)
+    }
+
+    /// The time at which a cell starts.
+    pub fn time(&self, position: usize) -> Timestamp {
+        let [position, width] = [position, self.width].map(|cells| i64::try_from(cells).unwrap_or(1));
+        self.start + SignedDuration::from_millis(self.seconds * 1000 * position / width)
+    }
+
+    /// The most workers down within each cell.
+    pub fn levels(&self, outcome: &Outcome) -> impl Iterator<Item = u32> {
+        (0..self.width).map(|position| {
+            let (from, to) = (self.time(position), self.time(position + 1));
+            let first = outcome.down.partition_point(|level| level.from <= from).saturating_sub(1);
+            let within = outcome.down[first..].iter().take_while(|level| level.from < to);
+            within.map(|level| level.workers).max().unwrap_or(0)
+        })
+    }
+
+    /// Round times of the clock, no more than `most`, each with its label.
+    pub fn ticks(&self, most: i64) -> Vec<(usize, String)> {
+        let fits = |step: &i64| self.seconds / step < most;
+        let step = STEPS.into_iter().find(fits).unwrap_or((self.seconds / most / DAY + 1) * DAY);
+        let format = match step {
+            ..60 => "%H:%M:%S",
+            DAY.. => "%-d %b",
+            _ if self.seconds >= DAY => "%a %H:%M",
+            _ => "%H:%M",
+        };
+        let offset = i64::from(self.zone.to_offset(self.start).seconds());
+        let first = (-(self.start.as_second() + offset)).rem_euclid(step.min(DAY));
+        let seconds = (0..).map(|count| first + count * step).take_while(|second| *second <= self.seconds);
+        let times = seconds.map(|second| self.start + SignedDuration::from_secs(second));
+        times.map(|time| (self.position(time), time.to_zoned(self.zone.clone()).strftime(format).to_string())).collect()
+    }
+}
+
+/// "Mon 1 Mar 22:00 CET".
+pub fn clock(time: Timestamp, zone: &TimeZone) -> String {
+    time.to_zoned(zone.clone()).strftime("%a %-d %b %H:%M %Z").to_string()
+}
+
+pub fn lasted(from: Timestamp, to: Timestamp) -> String {
+    age(to.as_second() - from.as_second())
+}
+
+/// A hold's reason, short enough for a bar.
+pub fn waits_for(reason: &str) -> &'static str {
+    match reason {
+        "ControlPlaneBusy" => "control plane",
+        "PreflightFailing" => "preflight",
+        "Settling" => "settle",
+        "WaitingForPool" => "order",
+        "OutsideWindow" => "window",
+        "AwaitingApproval" => "approval",
+        "Soaking" => "soak",
+        "GateClosed" => "wait-for",
+        "BudgetSpent" => "budget",
+        "SiteBusy" => "site",
+        "NoSpareHost" => "host",
+        "SurgeFull" => "surge",
+        _ => "held",
+    }
+}
+
+pub fn verdict(plan: &Plan, zone: &TimeZone) -> String {
+    match plan.paced.finish {
+        None => "It cannot finish.".to_owned(),
+        Some(_) if !plan.lanes.iter().any(Lane::moves) => "No Machine is created or deleted.".to_owned(),
+        Some(finish) => format!("It finishes {}, after {}.", clock(finish, zone), lasted(plan.start, finish)),
+    }
+}
+
+/// The rows of the comparison, each with its label, for the paced rollout and for Cluster API alone.
+pub fn comparison(plan: &Plan) -> [(&'static str, [String; 3]); 2] {
+    let figures = |outcome: &Outcome| {
+        let still_down = outcome.finish.is_none() && outcome.down.last().is_some_and(|level| level.workers > 0);
+        [
+            outcome.finish.map_or("never ends".to_owned(), |finish| lasted(plan.start, finish)),
+            outcome.most_down.to_string(),
+            format!("{:.1}{}", outcome.node_hours_lost, if still_down { " and counting" } else { "" }),
+        ]
+    };
+    [("Paced", figures(&plan.paced)), ("Cluster API alone", figures(&plan.cluster_api_alone))]
+}
+
+pub const COMPARED: [&str; 3] = ["Takes", "Most workers down", "Node-hours lost"];
+
+pub fn headline(lane: &Lane) -> String {
+    let (created, deleted) = (counted(lane.created, "Machine"), counted(lane.deleted, "Machine"));
+    let what = match (lane.rolls, lane.created, lane.deleted) {
+        (true, ..) if lane.obstacle.is_some() => "should roll, and cannot finish".to_owned(),
+        (true, 0, 0) => "rolls".to_owned(),
+        (true, ..) if lane.created == lane.deleted => format!("rolls, replacing {created}"),
+        (true, ..) => format!("rolls, creating {created} and deleting {}", lane.deleted),
+        (false, 0, 0) => "does not roll".to_owned(),
+        (false, _, 0) => format!("does not roll; creates {created}"),
+        (false, 0, _) => format!("does not roll; deletes {deleted}"),
+        (false, ..) => format!("does not roll; creates {created} and deletes {}", lane.deleted),
+    };
+    if lane.rolls && lane.is_pool() && !lane.paced { format!("{what} (not paced)") } else { what }
+}
+
+pub fn edit(difference: &Difference) -> String {
+    let field = &difference.field;
+    match (&difference.from, &difference.to) {
+        (Some(from), Some(to)) => format!("{field}: {from} -> {to}"),
+        (None, Some(to)) => format!("{field}: {to}"),
+        (_, None) => format!("{field} changes"),
+    }
+}
+
+/// Each stage's time, and where it is from.
+pub fn sources(plan: &Plan) -> [(&'static str, String, String); 4] {
+    let source = |stage, time: Time| {
+        let samples = |noun| counted(u32::try_from(time.samples).unwrap_or(u32::MAX), noun);
+        let source = match time.source {
+            Source::Flag => format!("from --{stage}-time"),
+            Source::Hosts => format!("from the history of {}", samples("host")),
+            Source::Machines => format!("from the timestamps of {}", samples("Machine")),
+            Source::Default => format!("a default; --{stage}-time sets it"),
+        };
+        (stage, age(time.seconds), source)
+    };
+    let times = plan.times;
+    [
+        source("drain", times.drain),
+        source("clean", times.clean),
+        source("provision", times.provision),
+        source("join", times.join),
+    ]
+}
+
+pub fn approvals(plan: &Plan, zone: &TimeZone) -> Vec<String> {
+    let stops = plan.approvals.iter();
+    stops
+        .map(|stop| {
+            format!(
+                "{} stops for approval {}, after {}",
+                stop.pool,
+                clock(stop.at, zone),
+                counted(stop.canary, "Machine")
+            )
+        })
+        .collect()
+}
