@@ -28,6 +28,10 @@ pub struct SetDraft<'a> {
     /// Counts of the live Machines that stay.
     pub staying: Tally,
     queue: Rc<[&'a Machine]>,
+    /// Its Machines that have yet to claim a host, whether they stay or not.
+    hostless: u32,
+    /// Its Machines that have given their hosts back, and will be gone in a moment.
+    pub released: u32,
     /// An old set cannot fill a replica once its templates are gone, or its version is too old.
     can_fill: bool,
     pub class: Option<usize>,
@@ -55,7 +59,11 @@ impl<'a> Draft<'a> {
             let can_fill = index + 1 == pool.sets.len()
                 || (!pool.on_delete && preflight::failures(member.cluster, &set.template).is_empty());
             let class = set.template.claim.as_ref().map(|claim| classes.index(claim));
-            SetDraft { set, to: set.replicas, staying, queue, can_fill, class }
+            let hostless = count(queue.iter().filter(|machine| machine.lacks_host()));
+            let is_released =
+                |machine: &&Machine| class.is_some() && !machine.is_live() && machine.drained && machine.host.is_none();
+            let released = count(set.machines.iter().filter(is_released));
+            SetDraft { set, to: set.replicas, staying, queue, hostless, released, can_fill, class }
         });
         let passes = |new: &MachineSet| {
             member.settings.skip.preflight || preflight::failures(member.cluster, &new.template).is_empty()
@@ -161,7 +169,8 @@ impl<'a> Draft<'a> {
             let is_new = index + 1 == self.sets.len();
             let (holes, returning) = if is_new { (holes, self.returning) } else { (0, 0) };
             let in_all = set.staying.hostless + (set.planned() - set.staying.all) + holes;
-            let at_once = set.staying.hostless + set.creatable();
+            // Until it is deleted, a Machine that is to go claims a host like any other.
+            let at_once = set.hostless + set.creatable();
             Some((set.class?, Need { now: at_once.max(in_all.saturating_sub(returning)), in_all }))
         })
     }
@@ -194,8 +203,9 @@ impl<'a> SetDraft<'a> {
         if self.can_fill { self.to } else { self.staying.all }
     }
 
+    /// The Machines that the set may create at any moment, even for a replica that is to be dropped.
     fn creatable(&self) -> u32 {
-        self.planned().saturating_sub(self.machines())
+        if self.can_fill { self.to.max(self.set.replicas).saturating_sub(self.machines() - self.released) } else { 0 }
     }
 }
 

@@ -44,6 +44,13 @@ impl Ledger {
         self.accounts[cluster]
     }
 
+    /// The pool's new Machines that may wait for a host until something more is removed.
+    pub fn starved(&self, draft: &Draft) -> u32 {
+        let Some((new, class)) = draft.new_set().zip(draft.new_class()) else { return 0 };
+        let hostless = new.staying.hostless;
+        if hostless > 0 && !self.spares.has_free(class) && self.spares.outlook(class) < 0 { hostless } else { 0 }
+    }
+
     pub fn enter(&mut self, member: &Member, draft: &Draft, freed: impl IntoIterator<Item = Freed>) {
         self.book(member, draft, u32::saturating_add);
         self.spares.owe(draft.needs());

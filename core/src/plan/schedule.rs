@@ -178,12 +178,11 @@ impl<'s, 'a> Schedule<'s, 'a> {
         let draft = &self.turn(member).draft;
         let (new, old) = draft.sets.split_last().filter(|_| member.settings.replace != Replace::AsConfigured)?;
         // A surge from before we paced the pool may be waiting for a host that only a removal frees.
-        let is_starved = draft.new_class().is_some_and(|class| self.ledger.spares.outlook(class) < 0);
-        let starved = if is_starved { new.staying.hostless } else { 0 };
+        let starved = self.ledger.starved(draft);
         let is_still = draft.going() == 0
             && draft.sets.iter().all(|set| set.to == set.set.replicas)
             && new.to - new.staying.all + new.staying.building == starved
-            && draft.planned() == draft.replicas + starved;
+            && draft.planned() >= draft.replicas + starved;
         if !is_still || !(lacks_surge || starved > 0) {
             return None;
         }

@@ -133,6 +133,11 @@ impl Spares {
         })
     }
 
+    /// Whether a host that fits the class is free, whoever it is owed to.
+    pub fn has_free(&self, class: usize) -> bool {
+        self.shared(class, |hosts| hosts.now).contains_key(&class)
+    }
+
     /// The hosts that the class is sure of now, beyond those that it is owed.
     pub fn count(&self, class: usize) -> u32 {
         self.slack(class, |need| need.now).try_into().unwrap_or(0)

@@ -5,7 +5,7 @@ use super::hold::Reason;
 use super::member::Member;
 use super::spares::{Classes, Freed};
 use super::victims::{self, Cost};
-use crate::model::{Machine, count};
+use crate::model::Machine;
 use crate::settings::Replace;
 
 /// A step, with the pool as it would leave it.
@@ -95,8 +95,7 @@ impl<'a> Step<'a> {
         if pool.paused || pool.on_delete || draft.unstarted() == 0 {
             return None;
         }
-        let released = count(pool.machines().filter(|machine| machine.drained && machine.host.is_none()));
-        let size = draft.size().saturating_sub(if draft.new_class().is_some() { released } else { 0 });
+        let size = draft.size().saturating_sub(draft.sum(|set| set.released));
         let surges = member.settings.replace != Replace::DeleteFirst && draft.planned() >= draft.replicas;
         if surges && size < draft.replicas.saturating_add(pool.max_surge) {
             return Some(Self::raise(draft, draft.sets.len() - 1));

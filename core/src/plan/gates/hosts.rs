@@ -13,8 +13,8 @@ pub fn check(trial: &Trial) -> Option<Hold> {
     spares.settle(before.needs());
     spares.owe(after.needs());
     spares.expect_back(step.freed.clone());
-    // Deleting first is how a Machine that already waits for a host gets one.
-    let feeds_own = step.deletes_first && after.planned() >= after.replicas && spares.outlook(class) >= 0;
+    // A removal is how a Machine that already waits for a host gets one.
+    let feeds_own = !step.raises && after.planned() >= after.replicas && spares.outlook(class) >= 0;
     (!feeds_own && !spares.are_enough_for(class))
         .then(|| Hold::NoSpareHost { hosts: classes.ruled_out(class), for_surge: step.raises })
 }

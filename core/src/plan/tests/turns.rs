@@ -12,6 +12,16 @@ fn edited_again(mut pool: Pool, wanted: u32) -> Pool {
     pool
 }
 
+/// The first pool's deleting Machine gave its host back this many seconds ago.
+fn released(mut site: Site, seconds: i64) -> Site {
+    let mut machines = site.clusters[0].pools[0].sets.iter_mut().flat_map(|set| &mut set.machines);
+    let machine = machines.find(|machine| !machine.is_live()).unwrap();
+    machine.drained = true;
+    let cleaned_at = Some(NOW - SignedDuration::from_secs(seconds));
+    site.hosts[machine.host.take().unwrap()] = Host { cleaned_at, ..host("x") };
+    site
+}
+
 #[test]
 fn another_edit_does_not_make_the_surge_look_like_a_shrink() {
     let held = pool("a", 3, (1, 0), "SSS", "S").asks(2, 1).on_hold();
@@ -97,12 +107,44 @@ fn the_budget_is_kept_a_few_seconds_for_the_pool_with_the_most_left() {
 fn a_host_that_is_free_before_its_machine_is_gone_is_kept_a_few_seconds_too() {
     let after = |seconds| {
         let pools = [pool("a", 4, (1, 0), "SSSD", "S"), pool("b", 2, (1, 0), "SS", "").asks(2, 1)];
-        let mut site = site(pools.map(|pool| pool.on_role("x")));
-        let machine = &mut site.clusters[0].pools[0].sets[0].machines[3];
-        machine.drained = true;
-        let cleaned_at = Some(NOW - SignedDuration::from_secs(seconds));
-        site.hosts[machine.host.take().unwrap()] = Host { cleaned_at, ..host("x") };
-        site.outcome()
+        released(site(pools.map(|pool| pool.on_role("x"))), seconds).outcome()
     };
     assert_eq!([after(1), after(8)], ["b NoSpareHost", "b-new permit 1"]);
+}
+
+#[test]
+fn a_replica_that_is_to_go_is_owed_a_host_until_it_has_gone() {
+    for dropped in ["-", "W"] {
+        let dropping = pool("a", 1, (1, 0), dropped, "S").asks(0, 1).permitted();
+        let site = site([dropping.on_role("x"), pool("b", 1, (1, 0), "S", "").asks(1, 1).on_role("x")]);
+        assert_eq!(site.spares([host("x")]).outcome(), "b NoSpareHost");
+    }
+}
+
+#[test]
+fn deleting_first_goes_on_in_a_pool_that_is_too_large() {
+    let shrunk = pool("a", 1, (2, 0), "OS", "").asks(2, 1).with("replace", "delete-first");
+    assert_eq!(site([shrunk]).outcome(), "a-old lowered to 1");
+}
+
+#[test]
+fn a_removal_does_not_wait_for_the_machine_that_needs_its_host() {
+    let starved = pool("a", 2, (1, 1), "SS", "W").asks(1, 1).with("soak", "1m").on_role("x");
+    assert_eq!(Site { max_rebuilds: Some(1), ..site([starved]) }.outcome(), "a-old permit 1");
+}
+
+#[test]
+fn a_machine_that_is_all_but_gone_does_not_put_off_the_next() {
+    let rolled_back = pool("a", 3, (3, 1), "SSD", "SD-").asks(2, 3).on_role("x");
+    let mut site = site([rolled_back]);
+    let machine = &mut site.clusters[0].pools[0].sets[1].machines[1];
+    (machine.host, machine.drained) = (None, true);
+    assert_eq!(site.spares([host("x")]).outcome(), "a NoSpareHost");
+}
+
+#[test]
+fn a_machine_with_a_free_host_in_sight_earns_its_pool_no_removal() {
+    let pools = [pool("a", 2, (1, 1), "SS", "W").asks(1, 1), pool("b", 1, (0, 1), "", "-")];
+    let site = site(pools.map(|pool| pool.on_role("x"))).spares([host("x")]);
+    assert_eq!(Site { max_rebuilds: Some(2), ..site }.outcome(), "a SiteBusy");
 }
