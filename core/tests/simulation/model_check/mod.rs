@@ -1,0 +1,174 @@
+//! Every interleaving of the real rule and planner with Cluster API, on sites of two pools, a
+//! control plane and one spare host. The leader may crash at any time, and one other fault may strike.
+
+mod state;
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Mutex;
+
+use pacer_core::forecast::Group;
+use pacer_core::marks::Marks;
+use pacer_core::model::{Machine, Pool, Site, count};
+use stateright::{Checker, HasDiscoveries, Model, Property};
+
+use self::state::{Fault, Move, Overtook, State, Without};
+use crate::sites::Builder;
+
+const BUDGET: &str = "the budget is kept, but for one write of a deposed leader";
+const CURRENT_SET: &str = "the set with the current template is never lowered";
+
+struct Protocol {
+    site: Site,
+    faults: Vec<Fault>,
+    without: Option<Without>,
+    /// The states from which the site is known to be able to finish.
+    can_finish: Mutex<HashSet<u64>>,
+}
+
+impl Model for Protocol {
+    type State = State;
+    type Action = Move;
+
+    fn init_states(&self) -> Vec<State> {
+        vec![State::new(self.site.clone())]
+    }
+
+    fn actions(&self, state: &State, moves: &mut Vec<Move>) {
+        moves.extend(state.moves());
+        moves.extend((!state.manager.writes.is_empty()).then_some(Move::Crash));
+        moves.extend(self.faults.iter().filter(|_| state.faults.is_empty()).copied().map(Move::Fault));
+    }
+
+    fn next_state(&self, state: &State, next: Move) -> Option<State> {
+        state.after(&next, self.without)
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        let mut properties = vec![
+            Property::always("strict surge", |_, state: &State| {
+                pools(state).all(|pool| count(pool.machines()) <= pool.replicas + pool.max_surge)
+            }),
+            Property::always("only an earlier permit overtakes the control plane", |_, state: &State| {
+                state.overtook_control_plane != Some(Overtook::Otherwise)
+            }),
+            Property::always(CURRENT_SET, |_, state: &State| !state.lowered_new_set),
+            Property::always(BUDGET, |_, state: &State| missing(state) <= 1 + u32::from(is_deposed(state))),
+            Property::always("a worker finds a host, but for one race", |_, state: &State| {
+                let has_raced = is_deposed(state) || state.faults.contains(&Fault::ControlPlaneEdit);
+                let hostless = count(pools(state).flat_map(Pool::machines).filter(|machine| machine.lacks_host()));
+                hostless <= count(state.world.site.hosts.iter().filter(|host| host.is_free())) + u32::from(has_raced)
+            }),
+        ];
+        if self.without.is_none() {
+            properties.push(Property::always("every rollout can finish", Self::can_finish));
+        }
+        if self.without.is_none() && self.faults.contains(&Fault::ControlPlaneEdit) {
+            properties.push(Property::sometimes("that race is real", |_, state: &State| {
+                state.overtook_control_plane == Some(Overtook::ByEarlierPermit)
+            }));
+        }
+        properties
+    }
+}
+
+impl Protocol {
+    fn new(builder: Builder, faults: &[Fault]) -> Self {
+        Self { site: builder.spares(1).site, faults: faults.into(), without: None, can_finish: Mutex::default() }
+    }
+
+    /// Follows one path with no more faults, to a finished site or to a state known to lead to one.
+    fn can_finish(&self, state: &State) -> bool {
+        let (mut state, mut path) = (state.clone(), HashSet::new());
+        loop {
+            let mut hasher = DefaultHasher::new();
+            state.hash(&mut hasher);
+            if self.can_finish.lock().unwrap().contains(&hasher.finish()) {
+                break;
+            }
+            let next = state.moves().find_map(|next| state.after(&next, None));
+            match next {
+                Some(next) if path.insert(hasher.finish()) => state = next,
+                None if is_finished(&state) => break,
+                _ => return false,
+            }
+        }
+        self.can_finish.lock().unwrap().extend(path);
+        true
+    }
+
+    fn holds(self, name: &str) {
+        let checker = self.checker().finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
+        println!("{name}: {} states, {} moves deep", checker.unique_state_count(), checker.max_depth());
+        checker.assert_properties();
+    }
+
+    fn breaks(self, without: Without, property: &'static str) {
+        let until = HasDiscoveries::AnyOf([property].into());
+        let checker = Self { without: Some(without), ..self }.checker().finish_when(until).spawn_bfs().join();
+        println!("broken, \"{property}\", by {:?}", checker.assert_any_discovery(property).into_actions());
+    }
+}
+
+fn pools(state: &State) -> impl Iterator<Item = &Pool> {
+    state.world.site.clusters.iter().flat_map(|cluster| &cluster.pools)
+}
+
+fn missing(state: &State) -> u32 {
+    pools(state).map(|pool| pool.replicas.saturating_sub(count(pool.machines().filter(|m| m.is_serving())))).sum()
+}
+
+fn is_deposed(state: &State) -> bool {
+    state.faults.contains(&Fault::LeaderChange)
+}
+
+fn is_finished(state: &State) -> bool {
+    let world = &state.world;
+    let is_done = |group| match group {
+        Group::ControlPlane(cluster) => !world.control_plane_has_work(cluster),
+        Group::Pool(pool) => matches!(&world.pool(pool).sets[..], [set] if set.marks == Marks::default()),
+    };
+    let all_serve = pools(state).flat_map(Pool::machines).all(Machine::is_serving);
+    world.groups().all(is_done) && all_serve && missing(state) == 0
+}
+
+fn cluster(builder: Builder) -> Builder {
+    builder.on_cluster("settle", "0s").on_cluster("max-unavailable", 1).control_plane(1)
+}
+
+/// Both pools want the spare host and the budget.
+fn rivals(faults: &[Fault]) -> Protocol {
+    Protocol::new(cluster(Builder::new()).pool(1, 1, 1).pool(1, 1, 1), faults)
+}
+
+/// One pool is lowered by us if the other has the spare.
+fn deleting_first(faults: &[Fault]) -> Protocol {
+    let pools = cluster(Builder::new()).pool(1, 1, 0).pool(1, 1, 0);
+    Protocol::new(pools.on_pool("replace", "delete-first-if-no-spare"), faults)
+}
+
+#[test]
+fn the_promises_survive_a_change_of_leader_and_expired_permits() {
+    rivals(&[Fault::LeaderChange, Fault::PermitsExpire]).holds("leaders");
+}
+
+#[test]
+fn the_promises_survive_an_edit_at_any_moment() {
+    deleting_first(&[Fault::ControlPlaneEdit, Fault::Rollback((0, 1)), Fault::NewImage((0, 0))]).holds("edits");
+}
+
+#[test]
+fn the_promises_survive_a_stale_cache_of_another_cluster() {
+    let two = cluster(cluster(Builder::new()).pool(1, 1, 0).cluster()).pool(1, 1, 0);
+    Protocol::new(two, &[Fault::CacheLags(0)]).holds("caches");
+}
+
+#[test]
+fn without_the_precondition_a_rollback_loses_a_server() {
+    deleting_first(&[Fault::Rollback((0, 1))]).breaks(Without::Precondition, CURRENT_SET);
+}
+
+#[test]
+fn without_counting_unused_permits_the_budget_is_overspent() {
+    rivals(&[]).breaks(Without::CountingPermits, BUDGET);
+}

@@ -1,0 +1,232 @@
+//! The states and moves of the model check. Time stands still, and any actor may move at any moment.
+
+use jiff::{SignedDuration, Timestamp};
+use pacer_core::forecast::world::{Actor, Change, Phase, Webhook, World};
+use pacer_core::forecast::{Edit, PoolId, Revision};
+use pacer_core::model::{Machine, Site, Stage, count};
+use pacer_core::plan::Write;
+
+use crate::manager::{Lag, Manager};
+use crate::sites::{OLD, START, control_plane_roll, image, images, pools};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct State {
+    pub world: World,
+    pub manager: Manager,
+    /// A write that a deposed leader had already sent.
+    in_transit: Option<(PoolId, Write)>,
+    pub faults: Vec<Fault>,
+    /// The pools that have had a permit, stored or on its way, ever since the control plane's edit.
+    cleared_earlier: Vec<PoolId>,
+    /// What the last move did.
+    pub overtook_control_plane: Option<Overtook>,
+    pub lowered_new_set: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Overtook {
+    ByEarlierPermit,
+    Otherwise,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Move {
+    Write,
+    LateWrite,
+    CatchUp,
+    Act(Actor),
+    Plan,
+    /// The leader dies between two writes. This may happen any number of times.
+    Crash,
+    Fault(Fault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
+    LeaderChange,
+    PermitsExpire,
+    CacheLags(usize),
+    ControlPlaneEdit,
+    NewImage(PoolId),
+    Rollback(PoolId),
+}
+
+/// A safeguard that is taken out, to show that the check would notice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Without {
+    Precondition,
+    CountingPermits,
+}
+
+impl State {
+    /// Every pool has just got a new image.
+    pub fn new(site: Site) -> Self {
+        let mut world = World::new(site, START, Webhook::Up);
+        for edit in images(&world.site, OLD) {
+            world.edit(edit);
+        }
+        let mut state = Self {
+            world,
+            manager: Manager::default(),
+            in_transit: None,
+            faults: Vec::new(),
+            cleared_earlier: Vec::new(),
+            overtook_control_plane: None,
+            lowered_new_set: false,
+        };
+        state.forget_history();
+        state
+    }
+
+    /// The moves that are no fault.
+    pub fn moves(&self) -> impl Iterator<Item = Move> {
+        let world = &self.world;
+        let machines = world.groups().flat_map(|group| world.machines(group));
+        let machines = machines.filter(|id| world.phase(id) != Phase::Serving).map(Actor::Machine);
+        let controllers = world.controllers().into_iter().filter(|actor| !matches!(actor, Actor::Topology(_)));
+        let own = [
+            (Move::Write, !self.manager.writes.is_empty()),
+            (Move::LateWrite, self.in_transit.is_some()),
+            (Move::CatchUp, self.manager.lag.is_some()),
+            (Move::Plan, self.manager.writes.is_empty()),
+        ];
+        let own = own.into_iter().filter_map(|(next, is_possible)| is_possible.then_some(next));
+        machines.chain(controllers).map(Move::Act).chain(own)
+    }
+
+    /// The state after the move, if that changes anything.
+    pub fn after(&self, next: &Move, without: Option<Without>) -> Option<Self> {
+        let mut state = self.clone();
+        match next {
+            Move::Write => drop(state.manager.write(&mut state.world)),
+            Move::LateWrite => drop(state.in_transit.take().map(|(pool, write)| state.world.write(pool, &write))),
+            Move::CatchUp => state.manager.lag = None,
+            Move::Act(actor) => state.act(actor)?,
+            Move::Plan => state.plan(without)?,
+            Move::Crash => state.manager = Manager::default(),
+            Move::Fault(fault) => state.suffer(*fault)?,
+        }
+        state.note_steps();
+        if without != Some(Without::Precondition) {
+            state.outdate_writes();
+        }
+        state.forget_history();
+        Some(state)
+    }
+
+    /// Stages that no decision tells apart are taken as one, and a set's status follows at once.
+    fn act(&mut self, actor: &Actor) -> Option<()> {
+        self.world.act(actor, 0);
+        let goes_on = match actor {
+            Actor::Machine(id) => matches!(self.world.phase(id), Phase::In(Stage::Joining | Stage::Cleaning)),
+            _ => true,
+        };
+        self.world.changes.first()?;
+        if goes_on && !matches!(actor, Actor::Deployment(_)) {
+            self.world.act(actor, 0);
+        }
+        Some(())
+    }
+
+    fn plan(&mut self, without: Option<Without>) -> Option<()> {
+        let mut seen = (without == Some(Without::CountingPermits)).then(|| self.world.clone());
+        let pools = seen.iter_mut().flat_map(|world| &mut world.site.clusters).flat_map(|cluster| &mut cluster.pools);
+        pools.flat_map(|pool| &mut pool.sets).for_each(|set| set.marks.permit = None);
+        self.manager.pass(seen.as_mut().unwrap_or(&mut self.world));
+        self.manager.writes.front().map(drop)
+    }
+
+    fn suffer(&mut self, fault: Fault) -> Option<()> {
+        let world = &mut self.world;
+        match fault {
+            Fault::LeaderChange => self.in_transit = Some(std::mem::take(&mut self.manager).writes.pop_front()?),
+            Fault::PermitsExpire => {
+                let pools = world.site.clusters.iter_mut().flat_map(|cluster| &mut cluster.pools);
+                let permits = pools.flat_map(|pool| &mut pool.sets).filter_map(|set| set.marks.permit.as_mut());
+                permits.map(|permit| permit.expires = START).max()?;
+            }
+            Fault::CacheLags(index) => {
+                let cluster = world.site.clusters[index].clone();
+                self.manager.lag =
+                    Some(Lag { index, cluster, of_sets: true, of_machines: true, until: Timestamp::MAX });
+            }
+            Fault::ControlPlaneEdit => {
+                world.edit(control_plane_roll(0, OLD, true));
+                self.cleared_earlier = pools(&world.site);
+            }
+            Fault::NewImage(pool) => world.edit(image(&world.site, pool, OLD)),
+            Fault::Rollback(pool) => {
+                world.edit(Edit::Pool {
+                    pool,
+                    to: Revision::Existing(world.pool(pool).old_sets().first()?.name.clone()),
+                });
+            }
+        }
+        self.faults.push(fault);
+        Some(())
+    }
+
+    fn note_steps(&mut self) {
+        (self.overtook_control_plane, self.lowered_new_set) = (None, false);
+        for change in std::mem::take(&mut self.world.changes) {
+            let Change::Set { pool: id, name, from, to, .. } = change else { continue };
+            let pool = self.world.pool(id);
+            self.lowered_new_set |= to < from && pool.new_set().unwrap().name == name;
+            let kept = |set: &pacer_core::model::MachineSet| {
+                count(set.machines.iter().filter(|machine| machine.is_serving())).min(set.replicas)
+            };
+            let surges = to > from && pool.sets.iter().map(|set| set.replicas).sum::<u32>() > pool.replicas;
+            let leaves_hole = to < from && pool.sets.iter().map(kept).sum::<u32>() < pool.replicas;
+            if (surges || leaves_hole) && self.world.control_plane_has_work(id.0) {
+                let is_cleared = self.cleared_earlier.contains(&id);
+                self.overtook_control_plane =
+                    Some(if is_cleared { Overtook::ByEarlierPermit } else { Overtook::Otherwise });
+            }
+        }
+        self.cleared_earlier.retain(|id| {
+            let mut writes = self.manager.writes.iter().chain(&self.in_transit);
+            writes.any(|(pool, _)| pool == id) || self.world.pool(*id).sets.iter().any(|set| set.marks.permit.is_some())
+        });
+    }
+
+    /// Versions are reset after each move, so a write remembers here that its object has changed.
+    fn outdate_writes(&mut self) {
+        for (pool, write) in self.manager.writes.iter_mut().chain(&mut self.in_transit) {
+            let pool = self.world.pool(*pool);
+            let (stored, version) = match write {
+                Write::Set(write) => {
+                    let set = pool.sets.iter().find(|set| set.name == write.name);
+                    (set.map(|set| &set.resource_version), &mut write.resource_version)
+                }
+                Write::Machine(write) => {
+                    let machine = pool.machines().find(|machine| machine.name == write.name);
+                    (machine.map(|machine| &machine.resource_version), &mut write.resource_version)
+                }
+            };
+            if stored != Some(version) {
+                "outdated".clone_into(version);
+            }
+        }
+    }
+
+    /// Makes states equal that differ only in how they were reached.
+    fn forget_history(&mut self) {
+        let earlier = START - SignedDuration::from_hours(1);
+        let forget = |machine: &mut Machine| {
+            machine.resource_version.clear();
+            machine.available_since = machine.available_since.and(Some(earlier));
+        };
+        self.world.changes.clear();
+        self.world.site.hosts.iter_mut().for_each(|host| host.cleaned_at = None);
+        for cluster in &mut self.world.site.clusters {
+            cluster.control_plane.iter_mut().flat_map(|plane| &mut plane.machines).for_each(forget);
+            for pool in &mut cluster.pools {
+                pool.shrunk_at = None;
+                for set in &mut pool.sets {
+                    set.resource_version.clear();
+                    set.machines.iter_mut().for_each(forget);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Judges a site that has come to rest: each pool has finished, or its reason is true.
+
+use std::cmp::Ordering;
+
+use pacer_core::forecast::Group;
+use pacer_core::forecast::world::{Phase, World};
+use pacer_core::marks::Marks;
+use pacer_core::model::{Machine, SetBy, count};
+use pacer_core::plan::{Hold, Plan, Reason, Report};
+
+use super::facts::{Facts, in_flight};
+use super::oracle::{Verdict, ensure};
+use crate::sites::pools;
+
+pub fn reasons_are_true(world: &World, plan: &Plan) -> Verdict {
+    pools(&world.site).into_iter().try_for_each(|id| {
+        let (facts, plan) = (Facts::of(world, id), &plan.clusters[id.0].pools[id.1]);
+        let name = &facts.pool.name;
+        ensure(plan.writes.is_empty(), || format!("{name} is at rest with writes to make: {:?}", plan.writes))?;
+        let Report::Paced { held, .. } = &plan.report else { return Ok(()) };
+        ensure(is_true(facts, held.as_ref().map(Hold::reason)), || match held {
+            Some(hold) => format!("{name} gives a false reason: {hold}"),
+            None => format!("{name} has stopped, and gives no reason"),
+        })?;
+        // Neither a resize nor a refill waits for any gate.
+        let (pool, live) = (facts.pool, facts.machines(Machine::is_live));
+        let asks = |way| {
+            pool.sets.iter().any(|set| set.marks.wanted.is_some_and(|ask| ask.replicas.cmp(&set.replicas) == way))
+        };
+        let is_short = facts.machines(|_| true) < pool.replicas && asks(Ordering::Greater) && !facts.fails_preflight();
+        let is_over = live > pool.replicas + pool.max_surge && asks(Ordering::Less);
+        ensure(!is_short && !is_over, || format!("{name} is left with {live} Machines"))
+    })
+}
+
+fn is_true(facts: Facts, reason: Option<Reason>) -> bool {
+    let (world, pool) = (facts.world, facts.pool);
+    let is_stuck_nearby = facts.siblings().any(|other| other.in_flight() > 0 || is_unready(other));
+    let anyone = || pools(&world.site).into_iter().map(|id| Facts::of(world, id));
+    let planes_work = (0..world.site.clusters.len()).any(|cluster| world.control_plane_has_work(cluster));
+    let is_stuck_anywhere = world.groups().any(|group| in_flight(world, group) > 0) || anyone().any(is_unready);
+    match reason {
+        // Cluster API itself waits, or has been told to.
+        None => {
+            let is_down = |id: &_| world.phase(id) == Phase::Down && id.set == facts.new.name;
+            !pool.has_old()
+                || pool.paused
+                || pool.on_delete
+                || facts.in_flight() > 0
+                || world.machines(Group::Pool(facts.id)).iter().any(is_down)
+        }
+        Some(Reason::HeldByOperator) => facts.is_held(),
+        Some(Reason::ControlPlaneBusy) => facts.control_plane_is_changing() || facts.cluster.paused,
+        Some(Reason::PreflightFailing) => facts.fails_preflight(),
+        Some(Reason::WaitingForPool) => facts.earlier_pools().any(|earlier| !earlier.is_finished()),
+        Some(Reason::AwaitingApproval) => facts.canary().is_some(),
+        Some(Reason::Soaking) => is_stuck_nearby,
+        Some(Reason::GateClosed) => facts.query_is_unmet() || is_stuck_nearby,
+        Some(Reason::BudgetSpent) => {
+            facts.budget_left().is_some_and(|left| left <= 0)
+                || (facts.missing() >= pool.max_unavailable
+                    && facts.machines(|machine| !machine.is_serving()) + facts.missing() > 0)
+        }
+        Some(Reason::SiteBusy) => is_stuck_anywhere,
+        Some(Reason::NoSpareHost) => facts.free_hosts() == 0 || is_stuck_anywhere || planes_work,
+        Some(Reason::SurgeFull) => facts.machines(|_| true) >= pool.replicas + pool.max_surge,
+        Some(Reason::InvalidSetting | Reason::CannotRead | Reason::Settling | Reason::OutsideWindow) => false,
+    }
+}
+
+/// It lacks a Machine, or one that its rollout built is down.
+fn is_unready(facts: Facts) -> bool {
+    let has_failed = facts.new.marks.rollout.is_some() && !facts.new.machines.iter().all(Machine::is_serving);
+    has_failed
+        || facts.machines(|_| true) < facts.pool.replicas.max(facts.pool.sets.iter().map(|set| set.replicas).sum())
+}
+
+/// With no hold and no dead Node, one spare among equal hosts is enough for every rollout. With none,
+/// so is a strategy or a setting that deletes first.
+pub fn does_no_harm(world: &World) -> Verdict {
+    let all: Vec<_> = pools(&world.site).into_iter().map(|id| Facts::of(world, id)).collect();
+    let mut machines = world.groups().flat_map(|group| world.machines(group));
+    let needs_a_person = machines.any(|id| world.phase(&id) == Phase::Down) || all.iter().any(|f| f.pool.on_delete);
+    let hosts_differ = world.site.hosts.iter().any(|host| !host.labels.is_empty() || host.reserved_for.is_some());
+
+    let planes = world.site.clusters.iter().filter_map(|cluster| cluster.control_plane.as_ref()?.replicas);
+    let replicas: u32 = all.iter().map(|facts| facts.pool.replicas).chain(planes).sum();
+    let needs_spare = |facts: &Facts| {
+        let deletes_first = facts.is_paced() && (facts.pool.max_unavailable > 0 || facts.setting("replace").is_some());
+        facts.control_plane_is_changing() || !(facts.is_finished() || deletes_first)
+    };
+    let has_enough = count(&world.site.hosts) >= replicas + u32::from(all.iter().any(needs_spare));
+    match all.iter().find(|facts| !facts.is_finished() && has_enough && !hosts_differ && !needs_a_person) {
+        Some(facts) => Err(format!("{} is stopped, though the site has enough hosts", facts.pool.name)),
+        None => Ok(()),
+    }
+}
+
+pub fn all_is_done(world: &World) -> Verdict {
+    pools(&world.site).into_iter().try_for_each(|id| {
+        let facts = Facts::of(world, id);
+        let is_marked = facts.pool.sets.iter().any(|set| set.marks != Marks::default())
+            || facts.machines(|machine| machine.delete_mark == Some(SetBy::Us)) > 0;
+        ensure(facts.is_finished(), || format!("{} does not finish, though nothing is in its way", facts.pool.name))?;
+        ensure(!is_marked, || format!("{} has finished, and still has our marks", facts.pool.name))
+    })
+}

@@ -1,0 +1,136 @@
+//! The truth about a pool, read from the model with none of the planner's code.
+
+use jiff::{SignedDuration, Timestamp};
+use pacer_core::forecast::world::{Phase, World};
+use pacer_core::forecast::{Group, PoolId};
+use pacer_core::model::{Claim, Cluster, Machine, MachineSet, Pool, count};
+use pacer_core::names::PREFIX;
+
+use super::incident::HOLD;
+use crate::sites::START;
+
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub world: &'a World,
+    pub id: PoolId,
+    pub cluster: &'a Cluster,
+    pub pool: &'a Pool,
+    pub new: &'a MachineSet,
+}
+
+impl<'a> Facts<'a> {
+    pub fn of(world: &'a World, id: PoolId) -> Self {
+        let pool = world.pool(id);
+        Self { world, id, cluster: &world.site.clusters[id.0], pool, new: pool.sets.last().unwrap() }
+    }
+
+    pub fn siblings(self) -> impl Iterator<Item = Self> {
+        (0..self.cluster.pools.len()).map(move |pool| Self::of(self.world, (self.id.0, pool)))
+    }
+
+    pub fn setting(self, name: &str) -> Option<&'a str> {
+        let key = format!("{PREFIX}{name}");
+        self.pool.annotations.get(&key).or(self.cluster.annotations.get(&key)).map(String::as_str)
+    }
+
+    pub fn number(self, name: &str) -> Option<u32> {
+        self.setting(name).map(|value| value.parse().unwrap())
+    }
+
+    pub fn duration(self, name: &str) -> Option<SignedDuration> {
+        self.setting(name).map(|value| value.parse().unwrap())
+    }
+
+    pub fn is_paced(self) -> bool {
+        self.setting("enabled") == Some("true")
+    }
+
+    pub fn machines(self, which: impl Fn(&Machine) -> bool) -> u32 {
+        count(self.pool.machines().filter(|machine| which(machine)))
+    }
+
+    pub fn old_machines(self) -> impl Iterator<Item = &'a Machine> {
+        self.pool.old_sets().iter().flat_map(|set| &set.machines)
+    }
+
+    pub fn missing(self) -> u32 {
+        self.pool.replicas.saturating_sub(self.machines(Machine::is_serving))
+    }
+
+    pub fn is_finished(self) -> bool {
+        !self.pool.has_old() && self.missing() == 0 && self.machines(|_| true) == self.pool.replicas
+    }
+
+    pub fn is_held(self) -> bool {
+        self.pool.annotations.contains_key(HOLD)
+    }
+
+    pub fn control_plane_is_changing(self) -> bool {
+        let machines = &self.cluster.control_plane.as_ref().unwrap().machines;
+        self.world.control_plane_has_work(self.id.0) || !machines.iter().all(Machine::is_serving)
+    }
+
+    /// Whether Cluster API would refuse to create a Machine of the new set.
+    pub fn fails_preflight(self) -> bool {
+        let plane = self.cluster.control_plane.as_ref().unwrap();
+        let (ours, theirs) = (self.new.template.version.as_ref(), plane.version.as_ref());
+        let must_match = self.new.template.kubeadm || self.cluster.topology.is_some();
+        let awaited = self.cluster.topology.as_ref().is_some_and(|topology| Some(&topology.version) != theirs);
+        ours > theirs || (must_match && ours != theirs) || plane.running_versions.first() != theirs || awaited
+    }
+
+    pub fn awaits_version(self) -> bool {
+        self.cluster.topology.as_ref().is_some_and(|topology| Some(&topology.version) != self.pool.version.as_ref())
+    }
+
+    pub fn earlier_pools(self) -> impl Iterator<Item = Self> {
+        self.siblings().filter(move |other| {
+            other.is_paced()
+                && !other.awaits_version()
+                && other.setting("group") == self.setting("group")
+                && other.number("order") < self.number("order")
+        })
+    }
+
+    pub fn is_outside_window(self, at: Timestamp) -> bool {
+        self.setting("window").is_some() && at.duration_since(START).as_mins().rem_euclid(24 * 60) >= 10
+    }
+
+    /// The replacements that may start, while this revision is not approved.
+    pub fn canary(self) -> Option<u32> {
+        self.number("canary").filter(|_| self.number("approved").map(u64::from) != Some(self.new.revision))
+    }
+
+    pub fn query_is_unmet(self) -> bool {
+        self.pool.answer.as_ref().is_some_and(|answer| answer.unmet.is_some())
+    }
+
+    /// The workers that the Cluster may still lose. Below 0, its budget is overspent.
+    pub fn budget_left(self) -> Option<i64> {
+        let counted = || self.siblings().filter(|pool| !pool.awaits_version());
+        let workers: u32 = counted().map(|other| other.pool.replicas).sum();
+        let text = self.setting("max-unavailable")?;
+        let percent = text.strip_suffix('%').map(|percent| (workers * percent.parse::<u32>().unwrap() / 100).max(1));
+        let budget = percent.or_else(|| self.number("max-unavailable"))?;
+        Some(i64::from(budget) - i64::from(counted().map(Self::missing).sum::<u32>()))
+    }
+
+    pub fn claim(self) -> &'a Claim {
+        self.new.template.claim.as_ref().unwrap()
+    }
+
+    /// The free hosts that a new Machine could take.
+    pub fn free_hosts(self) -> u32 {
+        let free = self.world.site.hosts.iter().filter(|host| host.is_free());
+        count(free.filter(|host| self.claim().fits(host, host.reserved_for.as_deref())))
+    }
+
+    pub fn in_flight(self) -> u32 {
+        in_flight(self.world, Group::Pool(self.id))
+    }
+}
+
+/// The Machines that are on their way up or down.
+pub fn in_flight(world: &World, group: Group) -> u32 {
+    count(world.machines(group).iter().filter(|id| matches!(world.phase(id), Phase::In(_) | Phase::Released)))
+}
