@@ -1,7 +1,7 @@
 //! `forgive`: how long a Node may be unhealthy before its health check may act.
 //!
 //! We steer the health check with Cluster API's own annotations and delete nothing ourselves, so
-//! `triggerIf`, `maxInFlight` and external remediation work as ever.
+//! `maxInFlight` and external remediation work as ever.
 
 use jiff::Timestamp;
 
@@ -24,6 +24,10 @@ pub(super) fn writes(member: &Member, clock: &Clock) -> Vec<Write> {
     let verdict = |machine| match member.role {
         Role::Paced => Some(verdict(member, machine, clock)),
         Role::Unpaced => Some(Verdict::AsConfigured),
+        // A mistyped template leaves a pool behind for good, and its health check goes on.
+        Role::Suspended if member.pool.is_enabled() && !member.cluster.paused => {
+            Some(verdict(member, machine, clock)).filter(|verdict| *verdict == Verdict::Skip)
+        }
         Role::Suspended | Role::Ignored => None,
     };
     let live = member.pool.machines().filter(|machine| machine.is_live());
@@ -54,8 +58,8 @@ fn verdict(member: &Member, machine: &Machine, clock: &Clock) -> Verdict {
     }
     let skip = if machine.condemned { Verdict::AsConfigured } else { Verdict::Skip };
     let as_before = if machine.skip_mark == Some(SetBy::Us) { skip } else { Verdict::AsConfigured };
-    // The Cluster's own `forgive` may be among what cannot be read.
-    let unsure = !member.cluster.unreadable.is_empty();
+    // A longer `forgive` may be among what cannot be read, or be misspelt.
+    let unsure = !member.cluster.unreadable.is_empty() || !member.settings.problems.is_empty();
     match (member.settings.forgive_for(machine), ends(member, machine)) {
         // Set in advance, so that it holds while we are down. A Machine that never boots is not kept.
         (Some(Forgive::Forever), _) if machine.joined => skip,

@@ -78,7 +78,17 @@ impl FromStr for Forgive {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.eq_ignore_ascii_case("forever") { Ok(Self::Forever) } else { parse_duration(text).map(Self::For) }
+        if text.eq_ignore_ascii_case("forever") {
+            return Ok(Self::Forever);
+        }
+        // Here a time that is read too short wipes a server.
+        if text.strip_suffix('M').is_some_and(|number| number.trim_end().parse::<f64>().is_ok()) {
+            return Err("M could mean minutes or months".to_owned());
+        }
+        match parse_duration(text)? {
+            SignedDuration::ZERO => Err("0 could mean off or at once".to_owned()),
+            period => Ok(Self::For(period)),
+        }
     }
 }
 

@@ -137,3 +137,22 @@ fn nothing_is_written_while_the_cluster_is_paused_or_the_machine_is_deleting() {
     assert_eq!(writes_in(Cluster { paused: true, ..cluster("1h", down_for(5)) }), "");
     assert_eq!(writes("1h", Machine { deleting_since: Some(ago(1)), ..down_for(5) }), "");
 }
+
+#[test]
+fn a_pool_that_is_behind_is_still_protected_but_never_hastened() {
+    let behind = |machine| {
+        let mut cluster = cluster("1h", machine);
+        cluster.pools[0].behind = true;
+        writes_in(cluster)
+    };
+    assert_eq!([behind(down_for(5)), behind(skipped(down_for(90)))], ["+skip", ""]);
+}
+
+#[test]
+fn a_misspelt_key_or_an_ambiguous_time_costs_no_machine() {
+    let annotations = [("capi-pacer.io/forgiv".to_owned(), "forever".to_owned())].into();
+    assert_eq!(writes("1h", Machine { annotations, ..skipped(down_for(90)) }), "");
+    for ambiguous in ["0", "0s", "6M"] {
+        assert_eq!(writes(ambiguous, down_for(90)), "+skip");
+    }
+}

@@ -13,7 +13,7 @@ pub fn holds(member: &Member) -> Option<Hold> {
     let on_machines = pool.machines().flat_map(|machine| holders(Place::Machine, &machine.name, &machine.annotations));
     let mut all: Vec<_> = holders(Place::Cluster, &cluster.name, &cluster.annotations).collect();
     all.extend(holders(Place::Pool, &pool.name, &pool.annotations));
-    all.extend(on_machines.filter(|holder| !is_on_pool(member, holder)));
+    all.extend(on_machines.filter(|holder| !is_copy(member, holder)));
     (!all.is_empty()).then_some(Hold::HeldByOperator(all))
 }
 
@@ -22,7 +22,7 @@ pub fn protects_victim(trial: &Trial) -> Option<Hold> {
     let Trial { member, step, clock, .. } = trial;
     let victim = step.victim.filter(|_| step.kind != Kind::Resize)?;
     let own = holders(Place::Machine, &victim.name, &victim.annotations);
-    let own: Vec<_> = own.filter(|holder| !is_on_pool(member, holder)).collect();
+    let own: Vec<_> = own.filter(|holder| !is_copy(member, holder)).collect();
     if !own.is_empty() {
         return Some(Hold::HeldByOperator(own));
     }
@@ -35,8 +35,9 @@ pub fn protects_victim(trial: &Trial) -> Option<Hold> {
     })
 }
 
-fn is_on_pool(member: &Member, holder: &Holder) -> bool {
-    settings::holds(&member.pool.annotations).any(|(who, why)| who == holder.who && why == holder.why)
+fn is_copy(member: &Member, holder: &Holder) -> bool {
+    member.pool.from_topology
+        && settings::holds(&member.pool.annotations).any(|(who, why)| who == holder.who && why == holder.why)
 }
 
 fn holders(place: Place, object: &str, annotations: &Annotations) -> impl Iterator<Item = Holder> {

@@ -176,3 +176,13 @@ fn what_cannot_be_read_holds_the_rollout_and_a_miscount_holds_even_a_refill() {
     assert_eq!(hole().cluster(|cluster| cluster.miscounted = true).outcome(), "a CannotRead");
     assert_eq!(site([removal().with("setle", "1s")]).outcome(), "a InvalidSetting");
 }
+
+#[test]
+fn a_machines_hold_is_a_copy_of_its_pools_only_under_cluster_class() {
+    let outcome = |from_topology| {
+        let mut pool = Pool { from_topology, ..pool("a", 3, (0, 1), "SSC", "").asks(2, 0).on_hold() };
+        pool.sets[0].machines[2].annotations = pool.annotations.clone();
+        site([pool]).outcome()
+    };
+    assert_eq!([outcome(false), outcome(true)], ["a HeldByOperator", "a-old permit 2, a HeldByOperator"]);
+}
