@@ -199,7 +199,7 @@ impl<'a> SetDraft<'a> {
         count(&self.set.machines)
     }
 
-    fn planned(&self) -> u32 {
+    pub fn planned(&self) -> u32 {
         if self.can_fill { self.to } else { self.staying.all }
     }
 

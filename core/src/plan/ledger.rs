@@ -46,9 +46,19 @@ impl Ledger {
 
     /// The pool's new Machines that may wait for a host until something more is removed.
     pub fn starved(&self, draft: &Draft) -> u32 {
-        let Some((new, class)) = draft.new_set().zip(draft.new_class()) else { return 0 };
-        let hostless = new.staying.hostless;
-        if hostless > 0 && !self.spares.has_free(class) && self.spares.outlook(class) < 0 { hostless } else { 0 }
+        let new = draft.new_set().filter(|new| new.staying.hostless > 0);
+        new.filter(|new| new.class.is_some_and(|class| self.spares.is_starved(class)))
+            .map_or(0, |new| new.staying.hostless)
+    }
+
+    /// How many of these rebuilds the step must not wait for, because they wait for its host.
+    pub fn waiting_on(&self, before: &Draft, step: &Step, rebuilds: u32) -> u32 {
+        let mut takers = step.freed.iter().flatten();
+        match step {
+            _ if step.raises => 0,
+            _ if step.gives_back_surge() && takers.any(|class| self.spares.is_starved(*class)) => rebuilds,
+            _ => self.starved(before).min(rebuilds),
+        }
     }
 
     pub fn enter(&mut self, member: &Member, draft: &Draft, freed: impl IntoIterator<Item = Freed>) {

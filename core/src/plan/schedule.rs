@@ -188,7 +188,9 @@ impl<'s, 'a> Schedule<'s, 'a> {
         }
         let costs =
             old.iter().enumerate().filter_map(|(index, set)| Some((victims::cost(member, set.next_victim()?), index)));
-        let step = Step::lower(member, draft, costs.min()?.1, self.classes);
+        // A replica that nothing will fill goes first, or it would pass for a Machine that is kept.
+        let set = old.iter().position(|set| set.to > set.planned()).or(costs.min().map(|(_, set)| set))?;
+        let step = Step::lower(member, draft, set, self.classes);
         // Cluster API has not asked to be rid of this Machine, so it is not free even if it is down.
         let kind = if step.kind == Kind::Discard { Kind::Rollout } else { step.kind };
         Some(Step { kind, deletes_first: true, ..step })

@@ -133,9 +133,9 @@ impl Spares {
         })
     }
 
-    /// Whether a host that fits the class is free, whoever it is owed to.
-    pub fn has_free(&self, class: usize) -> bool {
-        self.shared(class, |hosts| hosts.now).contains_key(&class)
+    /// Whether the class is owed more than is on its way back, and not one host that fits it is free.
+    pub fn is_starved(&self, class: usize) -> bool {
+        self.outlook(class) < 0 && !self.shared(class, |hosts| hosts.now).contains_key(&class)
     }
 
     /// The hosts that the class is sure of now, beyond those that it is owed.

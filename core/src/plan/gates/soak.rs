@@ -8,12 +8,11 @@ pub fn check(trial: &Trial) -> Option<Hold> {
     let soak = member.settings.soak?;
     // Giving back surge ends the rebuild that the surge began, so it does not wait for that half.
     let ends_own = step.gives_back_surge();
-    // Nor does a removal wait for the Machines that need its host.
-    let starved = if step.raises { 0 } else { ledger.starved(before) };
-    let own_surge = if ends_own { before.coming() } else { starved };
+    let own_surge = if ends_own { before.coming() } else { 0 };
+    let rebuilds = ledger.account(member.id.0).rebuilds;
     // A surge waits for that removal. A pool with none to spare, or a paused one, gets none asked for.
     let has_surplus = step.raises && before.serving() > before.replicas && !member.pool.paused;
-    if has_surplus || ledger.account(member.id.0).rebuilds > own_surge {
+    if has_surplus || rebuilds > own_surge.max(ledger.waiting_on(before, step, rebuilds)) {
         return Some(Hold::Soaking { soak, until: None });
     }
     let pools = member.cluster.pools.iter();

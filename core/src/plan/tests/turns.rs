@@ -148,3 +148,19 @@ fn a_machine_with_a_free_host_in_sight_earns_its_pool_no_removal() {
     let site = site(pools.map(|pool| pool.on_role("x"))).spares([host("x")]);
     assert_eq!(Site { max_rebuilds: Some(2), ..site }.outcome(), "a SiteBusy");
 }
+
+#[test]
+fn surge_is_given_back_during_the_rebuild_that_waits_for_its_host() {
+    let pools = [pool("a", 2, (1, 0), "SS", "S").asks(1, 1).with("soak", "1m"), pool("b", 2, (0, 1), "S", "W")];
+    let site = site(pools.map(|pool| pool.on_role("x")));
+    assert_eq!(Site { max_rebuilds: Some(1), ..site }.outcome(), "a-old permit 1");
+}
+
+#[test]
+fn a_replica_that_nothing_will_fill_does_not_buy_a_removal_past_the_canary() {
+    let mut pool = pool("a", 2, (2, 0), "S", "S").asks(1, 2).with("replace", "delete-first").with("canary", "1");
+    let mut lost = MachineSet { name: "a-lost".into(), machines: Vec::new(), ..pool.sets[0].clone() };
+    lost.template.missing.push("Template a".into());
+    pool.sets.insert(1, lost);
+    assert_eq!(site([pool]).outcome(), "a-lost lowered to 0");
+}
