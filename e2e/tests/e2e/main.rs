@@ -11,6 +11,7 @@ mod forgiveness;
 mod harness;
 mod held;
 mod hosts;
+mod model;
 mod monitoring;
 mod outage;
 mod promises;
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(hosts::scenarios());
     scenarios.extend(budgets::scenarios());
     scenarios.extend(monitoring::scenarios());
+    scenarios.extend(model::scenarios());
     scenarios.extend(outage::scenarios());
     e2e::run(scenarios)
 }

@@ -66,6 +66,11 @@ impl Incident {
         matches!(self, Grow | DeleteByHand | PowerOff | Condemn | HostFails | ToggleEnabled | ToggleClusterPause)
     }
 
+    /// Whether Machines may come or go because of it, with no permit.
+    pub fn moves_machines(self) -> bool {
+        self.upsets_hosts() || self.lowers_limit()
+    }
+
     /// Whether it can lower the most Machines that a pool may have.
     pub fn lowers_limit(self) -> bool {
         matches!(self, Self::Shrink | Self::AutoscalerShrink | Self::ToggleEnabled)

@@ -64,6 +64,10 @@ impl Oracle {
                 if *phase == Phase::Serving && before != Some(*phase) {
                     self.joined.insert(id.group.cluster(), world.now);
                 }
+                // A Machine that is no longer Available does not say when it was.
+                if before == Some(Phase::Serving) && *phase == Phase::Down {
+                    self.joined.remove(&id.group.cluster());
+                }
                 match paced {
                     Some(facts) if created => self.creation(facts),
                     Some(facts) if deleted => self.removal(facts, id, before == Some(Phase::Serving)),
@@ -125,13 +129,13 @@ impl Oracle {
         if is_shrink || machine.condemned || self.is_excused(facts) {
             return Ok(());
         }
-        let verdict = if !was_serving || (gives_back_surge && is_awaited) {
-            let forgiven = machine.unhealthy_since.zip(facts.duration("forgive"));
-            ensure(!facts.is_held(), || "it is held".into())
-                .and(ensure(was_serving || !facts.control_plane_is_changing(), || {
-                    "the control plane is changing".into()
-                }))
-                .and(ensure(forgiven.is_none_or(|(since, time)| since + time <= facts.world.now), || "forgiven".into()))
+        let forgiven = machine.unhealthy_since.zip(facts.duration("forgive"));
+        let verdict = if forgiven.is_some_and(|(since, time)| facts.world.now < since + time) {
+            Err("it is forgiven".into())
+        } else if gives_back_surge && is_awaited {
+            none_of(&[(facts.is_held(), "it is held")])
+        } else if !was_serving {
+            first_gates(facts)
         } else if gives_back_surge {
             standing_gates(facts)
         } else {
@@ -172,18 +176,24 @@ impl Oracle {
     }
 }
 
-fn standing_gates(facts: Facts) -> Verdict {
+/// The gates that even the removal of a dead Machine waits for.
+fn first_gates(facts: Facts) -> Verdict {
     let now = facts.world.now;
     let settle = facts.duration("settle").unwrap_or(SignedDuration::from_secs(30));
-    let may_jump_queue = facts.budget_left().is_some() && facts.old_machines().any(|m| m.is_live() && !m.is_serving());
     none_of(&[
         (facts.is_held(), "it is held"),
         (facts.control_plane_is_changing(), "the control plane is changing"),
         (now < facts.new.marks.rollout.unwrap_or(now) + settle, "the edit has not settled"),
-        (facts.earlier_pools().any(|earlier| earlier.pool.has_old()) && !may_jump_queue, "an earlier pool still rolls"),
         (facts.is_outside_window(now) && facts.is_outside_window(now - GRACE), "the window is closed"),
-        (facts.query_is_unmet(), "wait-for is not met"),
     ])
+}
+
+fn standing_gates(facts: Facts) -> Verdict {
+    let may_jump_queue = facts.budget_left().is_some() && facts.old_machines().any(|m| m.is_live() && !m.is_serving());
+    first_gates(facts).and(none_of(&[
+        (facts.earlier_pools().any(|earlier| earlier.pool.has_old()) && !may_jump_queue, "an earlier pool still rolls"),
+        (facts.query_is_unmet(), "wait-for is not met"),
+    ]))
 }
 
 /// Nobody waits for an old set's Machine to come up, or for one that has no host to find.

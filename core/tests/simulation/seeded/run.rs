@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast::Edit;
 use pacer_core::forecast::agenda::Agenda;
 use pacer_core::forecast::world::{Actor, Change, Phase, Webhook, World};
-use pacer_core::model::Stage;
+use pacer_core::model::{MachineSet, Stage, count};
 use pacer_core::plan::plan;
 
 use super::ending;
@@ -132,11 +132,20 @@ impl Run {
         self.say(|_| format!("INCIDENT: {incident:?}, at {struck}"));
         self.oracle.sets_may_be_too_large |= incident.lowers_limit();
         self.oracle.answers_for_hosts &= !incident.upsets_hosts();
-        self.oracle.excuse(self.world.now);
+        if incident.moves_machines() || self.has_step_under_way() {
+            self.oracle.excuse(self.world.now);
+        }
         if incident == Incident::ToggleClusterPause {
             self.wake_everyone();
         }
         self.notify_manager();
+    }
+
+    /// Whether something has been decided, and has yet to reach a Machine.
+    fn has_step_under_way(&self) -> bool {
+        let mut sets = self.world.site.clusters.iter().flat_map(|cluster| &cluster.pools).flat_map(|pool| &pool.sets);
+        let is_to_shrink = |set: &MachineSet| count(set.machines.iter().filter(|m| m.is_live())) > set.replicas;
+        !self.manager.writes.is_empty() || sets.any(|set| set.marks.permit.is_some() || is_to_shrink(set))
     }
 
     fn spread_changes(&mut self) -> Verdict {
@@ -144,7 +153,7 @@ impl Run {
             self.narrate(|story, world| story.tell(world, &change));
             match change {
                 // A ClusterClass edits as a person does.
-                Change::Edited(_) if self.world.now > START => self.oracle.excuse(self.world.now),
+                Change::Edited(_) if self.has_step_under_way() => self.oracle.excuse(self.world.now),
                 Change::Machine(_, Phase::In(_) | Phase::Gone) => {
                     (self.last_move, self.idle_writes) = (self.world.now, 0);
                 }
