@@ -127,11 +127,11 @@ impl<'s> Shell<'s> {
 
 /// A line with AGE for each "4m 05s", and TIME for each time.
 fn timeless(line: &str) -> String {
-    let is_age = |word: &str| word.strip_suffix(['s', 'm']).is_some_and(|count| count.parse::<u8>().is_ok());
+    let is_age = |word: &str| word.strip_suffix(['s', 'm', 'h']).is_some_and(|count| count.parse::<u8>().is_ok());
     let is_time = |word: &str| word.contains('Z') && word.matches(':').count() == 2;
     let mut kept = String::new();
     for word in line.split_inclusive(' ') {
-        let (bare, gap) = word.split_at(word.trim_end_matches([' ', ':']).len());
+        let (bare, gap) = word.split_at(word.trim_end_matches([' ', ':', ',']).len());
         kept = match bare {
             bare if is_age(bare) => format!("{} AGE{gap}", kept.trim_end().trim_end_matches(" AGE")),
             bare if is_time(bare) => format!("{kept}TIME{gap}"),
