@@ -123,7 +123,7 @@ impl Release {
 /// The holds in a Cluster, but for the copies of a pool's that ClusterClass puts on its Machines.
 pub fn standing(cluster: &Cluster) -> impl Iterator<Item = Standing<'_>> {
     Target::all_in(cluster).flat_map(|on| {
-        let above = on.pool.filter(|_| on.place == Place::Machine);
+        let above = on.pool.filter(|pool| pool.from_topology && on.place == Place::Machine);
         let is_own = move |hold: &_| above.is_none_or(|pool| settings::holds(&pool.annotations).all(|of| of != *hold));
         settings::holds(on.annotations).filter(is_own).map(move |(who, why)| Standing { on, who, why })
     })

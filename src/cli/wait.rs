@@ -64,7 +64,7 @@ impl Wait {
         let (status, (exit, sentence)) = loop {
             let status = waiter.status(&follower.sight)?;
             waiter.tell_progress(&status);
-            if waiter.ending(&status).is_some() {
+            if waiter.ending(&status, &follower.sight).is_some() {
                 match waiter.confirm(&status).await {
                     Ok(Some(end)) => break end,
                     Ok(None) => {}
@@ -129,19 +129,19 @@ impl Waiter<'_> {
         planes.chain(pools.map(|(cluster, pool)| name(cluster, pool))).collect()
     }
 
-    fn ending(&self, status: &Status) -> Option<Ending> {
+    fn ending(&self, status: &Status, sight: &Sight) -> Option<Ending> {
         if let Some((cluster, pool)) = self.pools(status).find(|(_, pool)| pool.state == State::Stalled) {
             let why = pool.message.as_deref().unwrap_or_default();
             return Some((Exit::Stalled, format!("{} has stalled. {why}", name(cluster, pool))));
         }
         // A script tests the canaries next, so they must be up.
-        let awaits_approval = |pool: &Pool| {
+        let awaits_approval = |cluster: &Cluster, pool: &Pool| {
+            let neighbours = sight.site.clusters.iter().filter(|other| other.namespace == cluster.namespace);
             pool.state == State::Held
                 && pool.has_reason(Reason::AwaitingApproval)
-                && !pool.machines.iter().any(|machine| machine.stage.is_in_flight())
-                && pool.yet_to_be_created() == 0
+                && neighbours.flat_map(|other| &other.pools).any(|other| other.name == pool.name && is_still(other))
         };
-        if let Some((cluster, pool)) = self.pools(status).find(|(_, pool)| awaits_approval(pool)) {
+        if let Some((cluster, pool)) = self.pools(status).find(|(cluster, pool)| awaits_approval(cluster, pool)) {
             let command = pool.command.as_deref().unwrap_or_default();
             return Some((
                 Exit::AwaitingApproval,
@@ -166,7 +166,7 @@ impl Waiter<'_> {
         let sight = Sight::read(self.connection).await?;
         self.require_something(&sight)?;
         let status = self.status(&sight)?;
-        Ok(self.ending(&status).map(|ending| (status, ending)))
+        Ok(self.ending(&status, &sight).map(|ending| (status, ending)))
     }
 
     fn tell_progress(&mut self, status: &Status) {
@@ -201,6 +201,17 @@ fn name(cluster: &Cluster, pool: &Pool) -> String {
     format!("{}/{}", cluster.namespace, pool.name)
 }
 
+/// Whether every step that has been permitted is complete.
+fn is_still(pool: &model::Pool) -> bool {
+    let has_no_hole = pool.sets.iter().map(|set| set.replicas).sum::<u32>() >= pool.replicas;
+    has_no_hole
+        && pool.sets.iter().all(|set| {
+            set.marks.permit.is_none_or(|permit| permit.replicas == set.replicas)
+                && model::count(&set.machines) == set.replicas
+                && set.machines.iter().all(|machine| set.in_flight(machine).is_none())
+        })
+}
+
 /// Why the pools of a Cluster under ClusterClass may not show its latest edit.
 fn topology_lag(cluster: &Object) -> Option<String> {
     /// In the midst of an upgrade the condition is False, though all but the versions is passed on.
@@ -222,4 +233,27 @@ fn timeout(text: &str) -> Result<SignedDuration, String> {
     parse_duration(text).map_err(|cause| {
         format!("{cause}; write a duration such as 30s, 90m or 1d").trim_start_matches("; ").to_owned()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use pacer_core::marks::Permit;
+
+    use super::*;
+
+    #[test]
+    fn a_canary_is_not_up_while_it_is_only_permitted_or_asked_for() {
+        let serving = model::Machine { joined: true, available_since: Some(Timestamp::MIN), ..Default::default() };
+        let pool = |old: u32, new, machines, permit: Option<u32>| {
+            let set = |replicas, machines| model::MachineSet { replicas, machines, ..Default::default() };
+            let mut sets = vec![set(old, vec![serving.clone(); old as usize]), set(new, machines)];
+            sets[1].marks.permit = permit.map(|replicas| Permit { replicas, expires: Timestamp::MAX });
+            model::Pool { replicas: 2, sets, ..Default::default() }
+        };
+        assert!(!is_still(&pool(2, 0, vec![], Some(1))), "permitted");
+        assert!(!is_still(&pool(2, 1, vec![], None)), "not yet created");
+        assert!(!is_still(&pool(1, 0, vec![], None)), "a hole");
+        assert!(!is_still(&pool(2, 1, vec![model::Machine::default()], None)), "being built");
+        assert!(is_still(&pool(2, 1, vec![serving.clone()], None)));
+    }
 }
