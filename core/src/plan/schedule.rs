@@ -15,6 +15,7 @@ use super::member::{Member, Role};
 use super::spares::Classes;
 use super::steps::{Kind, Step};
 use super::victims;
+use crate::marks::Permit;
 use crate::model::Site;
 use crate::settings::Replace;
 
@@ -66,19 +67,22 @@ impl<'s, 'a> Schedule<'s, 'a> {
     /// Books every unused permit, and revokes those that would not be granted now.
     pub fn review_permits(&mut self) {
         for member in self.members.iter().flatten() {
-            for (index, set) in member.pool.sets.iter().enumerate().rev() {
-                let Some(permit) = set.marks.permit else {
-                    continue;
-                };
-                let mut holds = member.role == Role::Paced && self.clock.is_before(permit.expires);
-                // A permit lets a set move only as far as Cluster API wants, whatever it says.
-                let reach = permit.replicas.min(set.replicas.max(member.pool.replicas));
-                while let Some(step) = self.step_toward(member, index, reach) {
-                    holds = holds && self.judge(member, &step).is_none();
-                    self.take(member, step);
-                }
-                self.turn_mut(member).revoked |= !holds;
+            let sets = member.pool.sets.iter().enumerate().rev();
+            let permits = sets.filter_map(|(index, set)| Some((index, set, set.marks.permit?)));
+            let is_valid = |permit: Permit| member.role == Role::Paced && self.clock.is_before(permit.expires);
+            let mut holds = permits.clone().all(|(_, _, permit)| is_valid(permit));
+            loop {
+                let steps = permits.clone().filter_map(|(index, set, permit)| {
+                    // A permit lets a set move only as far as Cluster API wants, whatever it says.
+                    self.step_toward(member, index, permit.replicas.min(set.replicas.max(member.pool.replicas)))
+                });
+                // One step may open the gate for another, so those that pass go first, as when granted.
+                let judged = steps.map(|step| (!holds || self.judge(member, &step).is_some(), step));
+                let Some((is_refused, step)) = judged.min_by_key(|(is_refused, _)| *is_refused) else { break };
+                holds = !is_refused;
+                self.take(member, step);
             }
+            self.turn_mut(member).revoked = !holds;
         }
     }
 

@@ -75,9 +75,12 @@ impl<'a> Step<'a> {
         // Whatever is newer than the oldest Machines may be surge, even if its template has been left since.
         let newer = draft.sets.iter().skip_while(|set| set.to == 0).skip(1).map(|set| set.to);
         let surge = newer.fold(0, u32::saturating_add).min(member.pool.max_surge);
+        // A replica that has no Machine may never get one, so no Machine goes in its stead.
+        let is_too_large =
+            draft.planned() > draft.replicas.saturating_add(surge) && draft.sum(|set| set.staying.all) > draft.replicas;
         let kind = match victim.map(|victim| victims::cost(member, victim)) {
             None => Kind::Resize,
-            Some(_) if draft.planned() > draft.replicas.saturating_add(surge) => Kind::Resize,
+            Some(_) if is_too_large => Kind::Resize,
             Some(Cost::Marked) if draft.planned() > draft.replicas => Kind::Resize,
             Some(_) if victim.is_some_and(|victim| victim.condemned) => Kind::Repair,
             Some(_) if victim.is_some_and(Machine::is_serving) => Kind::Rollout,

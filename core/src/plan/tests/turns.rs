@@ -164,3 +164,17 @@ fn a_replica_that_nothing_will_fill_does_not_buy_a_removal_past_the_canary() {
     pool.sets.insert(1, lost);
     assert_eq!(site([pool]).outcome(), "a-lost lowered to 0");
 }
+
+#[test]
+fn a_shrink_does_not_trade_a_machine_for_a_replica_that_cannot_be_built() {
+    let shrunk =
+        pool("a", 2, (0, 1), "SS", "-").asks(1, 1).new_template(|template| template.version = Some("v1.36.0".into()));
+    assert_eq!(site([shrunk]).outcome(), "a PreflightFailing");
+}
+
+#[test]
+fn permits_that_were_granted_together_are_not_revoked() {
+    let pool = pool("a", 3, (1, 1), "SSO", "").asks(2, 1).with("canary", "0");
+    assert_eq!(site([pool.clone()]).outcome(), "a-old-2 marked, a-new permit 1, a-old permit 2");
+    assert_eq!(site([pool.permitted()]).outcome(), "a-old-2 marked");
+}

@@ -81,7 +81,8 @@ pub fn does_no_harm(world: &World) -> Verdict {
     let all: Vec<_> = pools(&world.site).into_iter().map(|id| Facts::of(world, id)).collect();
     let mut machines = world.groups().flat_map(|group| world.machines(group));
     let needs_a_person = machines.any(|id| world.phase(&id) == Phase::Down) || all.iter().any(|f| f.pool.on_delete);
-    let hosts_differ = world.site.hosts.iter().any(|host| !host.labels.is_empty() || host.reserved_for.is_some());
+    let hosts_differ = world.site.hosts.iter().any(|host| !host.labels.is_empty())
+        || all.iter().any(|facts| facts.claim().reuses_hosts);
 
     let planes = world.site.clusters.iter().filter_map(|cluster| cluster.control_plane.as_ref()?.replicas);
     let replicas: u32 = all.iter().map(|facts| facts.pool.replicas).chain(planes).sum();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast::Group;
 use pacer_core::forecast::world::{Change, MachineId, Phase, World};
-use pacer_core::model::{Machine, Stage, count};
+use pacer_core::model::{Machine, SetBy, Stage, count};
 
 use super::facts::{Facts, in_flight};
 
@@ -68,6 +68,13 @@ impl Oracle {
                 if before == Some(Phase::Serving) && *phase == Phase::Down {
                     self.joined.remove(&id.group.cluster());
                 }
+                // A step that was free because this old Machine was not up may be under way.
+                if *phase == Phase::Serving
+                    && before != Some(*phase)
+                    && paced.is_some_and(|facts| facts.new.name != id.set)
+                {
+                    self.excuse(world.now);
+                }
                 match paced {
                     Some(facts) if created => self.creation(facts),
                     Some(facts) if deleted => self.removal(facts, id, before == Some(Phase::Serving)),
@@ -108,7 +115,8 @@ impl Oracle {
         } else if is_surge && !self.is_excused(facts) {
             let has_host = facts.free_hosts() >= unfilled || self.is_crowded(facts);
             let old: u32 = pool.old_sets().iter().map(|set| set.replicas).sum();
-            let started = if new.replicas + old > pool.replicas { new.replicas } else { 0 };
+            let dead = count(facts.old_machines().filter(|machine| machine.is_live() && !machine.is_serving()));
+            let started = if new.replicas + old > pool.replicas + dead { new.replicas } else { 0 };
             ensure(has_host, || "no host is free".into())
                 .and_then(|()| self.gates(facts, started, unfilled))
                 .map_err(|why| format!("{} surges though {why}", pool.name))?;
@@ -119,7 +127,9 @@ impl Oracle {
     fn removal(&mut self, facts: Facts, id: &MachineId, was_serving: bool) -> Verdict {
         let (pool, new, machine) = (facts.pool, facts.new, facts.world.machine(id).unwrap());
         let live = facts.machines(Machine::is_live);
-        let is_shrink = id.set == new.name || (self.sets_may_be_too_large && live >= pool.replicas);
+        let is_shrink = id.set == new.name
+            || (self.sets_may_be_too_large && live >= pool.replicas)
+            || machine.delete_mark == Some(SetBy::Another);
         let is_awaited = facts.earlier_pools().any(|earlier| !earlier.is_finished())
             || (0..facts.world.site.clusters.len()).any(|cluster| facts.world.control_plane_has_work(cluster));
         let gives_back_surge = facts.missing() == 0;
