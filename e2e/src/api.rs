@@ -52,6 +52,14 @@ impl Api {
         Self::new(Config::new(format!("http://127.0.0.1:{port}").parse()?))
     }
 
+    /// A client of HTTPS with a certificate that nobody vouches for, as a metrics port has.
+    pub fn on_self_signed_port(port: u16, token: Option<&str>) -> Result<Self> {
+        let mut config = Config::new(format!("https://127.0.0.1:{port}").parse()?);
+        config.accept_invalid_certs = true;
+        config.auth_info.token = token.map(Into::into);
+        Self::new(config)
+    }
+
     pub fn within(&self, namespace: &str) -> Self {
         Self { client: self.client.clone(), namespace: Some(namespace.to_owned()) }
     }

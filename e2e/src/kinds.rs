@@ -67,3 +67,16 @@ pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const CRD: Kind =
     Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions").cluster_scoped();
+
+pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
+pub const ISSUER: Kind = Kind::new("cert-manager.io/v1", "Issuer", "issuers");
+pub const CERTIFICATE: Kind = Kind::new("cert-manager.io/v1", "Certificate", "certificates");
+pub const INVENTORY: Kind = Kind::new("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider", "providers");
+
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+pub const WEBHOOKS: Kind =
+    Kind::new(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations").cluster_scoped();
+pub const POLICY: Kind =
+    Kind::new(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies").cluster_scoped();
+pub const POLICY_BINDING: Kind =
+    Kind::new(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings").cluster_scoped();

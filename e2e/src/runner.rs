@@ -126,6 +126,8 @@ impl Clusters {
         };
         let started = cell.get_or_init(|| {
             let management = Management::start(name, Setup::Core(release))?;
+            // Every scenario then shows that the backstop denies nothing that the webhook has admitted.
+            management.enter_in_inventory()?;
             let manager = management.start_manager(&[]).inspect_err(|_| management.keep_logs())?;
             Ok((manager, management))
         });

@@ -30,18 +30,22 @@ fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet", "--workspace", "--bin=capi-pacer"]);
     cargo.arg("--message-format=json-render-diagnostics");
-    // Build scripts watch these, so inheriting them from `cargo test` would rebuild dependencies at every run.
-    for (name, _) in std::env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(&name);
-        }
-    }
-    stdout(cargo.current_dir(root()))?
+    stdout(without_cargo_variables(&mut cargo).current_dir(root()))?
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo built no executable")
+}
+
+/// Build scripts watch these, so inheriting them from `cargo test` would rebuild dependencies at every run.
+pub fn without_cargo_variables(command: &mut Command) -> &mut Command {
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
 }
 
 /// The objects of a kustomization in this repository, with each `${VARIABLE:=default}` at its default.
@@ -62,7 +66,8 @@ pub fn documents(yaml: &str) -> Result<Vec<Value>> {
     Ok(serde_saphyr::from_multiple(yaml)?)
 }
 
-fn stdout(command: &mut Command) -> Result<String> {
+/// Runs a command to its end, and fails if it does.
+pub fn stdout(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output()?;
     let program = command.get_program().display();
     ensure!(output.status.success(), "{program} failed");

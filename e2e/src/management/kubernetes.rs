@@ -40,11 +40,11 @@ impl Kubernetes {
             etcd_url,
             kubeconfig,
         };
-        kubernetes.restart_api_server()?;
+        kubernetes.restart_api_server(&[])?;
         Ok(kubernetes)
     }
 
-    pub fn restart_api_server(&self) -> Result<()> {
+    pub fn restart_api_server(&self, flags: &[&str]) -> Result<()> {
         let folder = self.folder.display();
         let args = [
             "--bind-address=127.0.0.1",
@@ -69,7 +69,7 @@ impl Kubernetes {
         *running = None;
         let program = tools::installed("bin/kube-apiserver")?;
         let log = self.folder.join("kube-apiserver.log");
-        let process = running.insert(Process::spawn(&program, &args, THRIFTY, &log)?);
+        let process = running.insert(Process::spawn(&program, &[&args, flags].concat(), THRIFTY, &log)?);
         process.wait_ready(|| self.api.text("/readyz").map(drop))
     }
 }

@@ -2,9 +2,11 @@
 
 mod audit;
 mod cluster_api;
+mod clusterctl;
 mod kubernetes;
 mod pacer;
 mod pki;
+mod proxy;
 mod service;
 
 use std::fs;
@@ -16,7 +18,9 @@ use anyhow::{Context, Result};
 
 pub use audit::Audited;
 pub use cluster_api::Release;
+pub use clusterctl::Clusterctl;
 pub use pacer::Manager;
+pub use proxy::{Network, Proxy};
 
 use crate::stand_in::{self, Metal3, Provider};
 use crate::wait::lock;
@@ -123,6 +127,11 @@ impl Management {
         &self.pki.folder
     }
 
+    /// Writes a new `tls.crt` and `tls.key` for these names, signed by the cluster's authority.
+    pub fn issue_certificate(&self, folder: &Path, names: Vec<String>) -> Result<()> {
+        self.pki.issue(folder, names)
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder.path
     }
@@ -139,7 +148,11 @@ impl Management {
 
     /// Kills the API server and starts it again, on the same port and data.
     pub fn restart_api_server(&self) -> Result<()> {
-        self.kubernetes.restart_api_server()
+        self.restart_api_server_with(&[])
+    }
+
+    pub fn restart_api_server_with(&self, flags: &[&str]) -> Result<()> {
+        self.kubernetes.restart_api_server(flags)
     }
 
     /// From now on, deleting a namespace or an owner deletes what it holds.

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Management;
 use super::service::{Endpoints, Service};
 use crate::wait::lock;
-use crate::{Api, Process, eventually, free_port, tools};
+use crate::{Api, Process, eventually, free_port, kinds, tools};
 
 const NAMESPACE: &str = "capi-pacer-system";
 const ACCOUNT: &str = "capi-pacer-manager";
@@ -38,6 +38,13 @@ impl Management {
         self.webhook_endpoints().map(drop)
     }
 
+    /// Stands in for our entry in clusterctl's inventory, on which a manager puts its backstop in place.
+    pub fn enter_in_inventory(&self) -> Result<()> {
+        self.install_pacer()?;
+        self.api().define(kinds::INVENTORY, "none")?;
+        self.api().within(NAMESPACE).apply(kinds::INVENTORY, "addon-pacer", json!({})).map(drop)
+    }
+
     fn webhook_endpoints(&self) -> Result<Endpoints> {
         let mut installed = lock(&self.pacer);
         if let Some(Installation { webhook }) = &*installed {
@@ -52,7 +59,7 @@ impl Management {
         }
         // The authorizer learns of new bindings from a watch.
         let account = self.https(self.api_server_port(), Some(&self.pacer_token()?))?;
-        let crds = format!("{}?limit=1&labelSelector=none", account.path(crate::kinds::CRD));
+        let crds = format!("{}?limit=1&labelSelector=none", account.path(kinds::CRD));
         eventually("our RBAC is in force", || account.text(&crds))?;
         let endpoints = webhook.endpoints.clone();
         *installed = Some(Installation { webhook });
@@ -61,7 +68,12 @@ impl Management {
 
     /// A token of our ServiceAccount.
     pub fn pacer_token(&self) -> Result<String> {
-        let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{ACCOUNT}/token");
+        self.token(NAMESPACE, ACCOUNT)
+    }
+
+    /// A token of any ServiceAccount.
+    pub fn token(&self, namespace: &str, account: &str) -> Result<String> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let request = json!({"spec": {"expirationSeconds": 86_400}});
         let answer = self.api().json("POST", &path, "application/json", &request)?;
         Ok(answer.text("/status/token").to_owned())
@@ -86,6 +98,7 @@ impl Management {
             format!("--webhook-port={webhook_port}"),
             format!("--webhook-cert-dir={}", self.certificates().display()),
             format!("--health-addr=127.0.0.1:{health_port}"),
+            "--webhook-host=127.0.0.1".into(),
             "--diagnostics-address=0".into(),
         ];
         let given = |default: &str| {

@@ -12,7 +12,7 @@ use crate::Api;
 
 pub struct Pki {
     pub folder: PathBuf,
-    authority_der: Vec<u8>,
+    authority: CertifiedIssuer<'static, KeyPair>,
     authority_pem: ByteString,
 }
 
@@ -22,9 +22,6 @@ impl Pki {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "e2e");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-        let key = KeyPair::generate()?;
-        let names = ["localhost".to_owned(), "127.0.0.1".to_owned()];
-        let serving = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let tokens = KeyPair::generate()?;
 
         let folder = parent.join("pki");
@@ -32,23 +29,26 @@ impl Pki {
         for (name, pem) in [
             ("ca.crt", authority.pem()),
             ("ca.key", authority.key().serialize_pem()),
-            ("tls.crt", serving.pem()),
-            ("tls.key", key.serialize_pem()),
             ("sa.pub", tokens.public_key_pem()),
             ("sa.key", tokens.serialize_pem()),
         ] {
             fs::write(folder.join(name), pem)?;
         }
-        Ok(Self {
-            folder,
-            authority_der: authority.der().to_vec(),
-            authority_pem: ByteString(authority.pem().into_bytes()),
-        })
+        let pki = Self { folder, authority_pem: ByteString(authority.pem().into_bytes()), authority };
+        pki.issue(&pki.folder, vec!["localhost".to_owned(), "127.0.0.1".to_owned()])?;
+        Ok(pki)
+    }
+
+    pub fn issue(&self, folder: &Path, names: Vec<String>) -> Result<()> {
+        let key = KeyPair::generate()?;
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("tls.crt"), CertificateParams::new(names)?.signed_by(&key, &self.authority)?.pem())?;
+        Ok(fs::write(folder.join("tls.key"), key.serialize_pem())?)
     }
 
     pub fn client(&self, port: u16, token: Option<&str>) -> Result<Api> {
         let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse()?);
-        config.root_cert = Some(vec![self.authority_der.clone()]);
+        config.root_cert = Some(vec![self.authority.der().to_vec()]);
         config.auth_info.token = token.map(Into::into);
         Api::new(config)
     }

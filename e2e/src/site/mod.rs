@@ -1,5 +1,6 @@
 //! One scenario's namespace: its hosts, its Clusters and their pools.
 
+mod arrival;
 mod cluster;
 mod control_plane;
 mod kubeadm;

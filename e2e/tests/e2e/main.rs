@@ -3,24 +3,34 @@
 mod admission;
 mod bad_input;
 mod budgets;
+mod cleanup;
 mod cli;
 mod control_planes;
 mod controls;
 mod edits;
+mod faults;
 mod forgiveness;
 mod harness;
 mod held;
 mod hosts;
+mod lifecycle;
 mod model;
 mod monitoring;
 mod outage;
+mod process;
 mod promises;
+mod release;
 mod wait_for;
 
 fn main() -> std::process::ExitCode {
     let mut scenarios = Vec::new();
     scenarios.extend(promises::scenarios());
     scenarios.extend(admission::scenarios());
+    scenarios.extend(release::scenarios());
+    scenarios.extend(faults::scenarios());
+    scenarios.extend(lifecycle::scenarios());
+    scenarios.extend(process::scenarios());
+    scenarios.extend(cleanup::scenarios());
     scenarios.extend(bad_input::scenarios());
     scenarios.extend(cli::scenarios());
     scenarios.extend(control_planes::scenarios());

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use e2e::kinds::{CLUSTER, MACHINE, POOL, SET};
 use e2e::{ClusterSpec, Pool, PoolSpec, Result, Scenario, Site, eventually, scenario};
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -10,12 +11,17 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
-    let manager = site.management.start_manager(&[])?;
+    site.management.enter_in_inventory()?;
+    let replicas =
+        [site.management.start_manager(&["--leader-elect"])?, site.management.start_manager(&["--leader-elect"])?];
     let paced = |name| PoolSpec::new(name, 2, (0, 1));
     let pools = [paced("resting"), paced("paused"), paced("unpaced").unpaced(), paced("leaving"), paced("waiting")];
     let (_, [resting, paused, unpaced, leaving, waiting]) = site.start(ClusterSpec::default(), pools)?;
+    let doomed = ["deleted", "of-deleted-cluster"].map(|name| PoolSpec::new(name, 1, (0, 1)));
+    let (lab, doomed) = site.start(ClusterSpec::named("lab"), doomed)?;
+    doomed.iter().try_for_each(|pool| pool.hold_rollout("b").map(drop))?;
     paused.set_paused(true)?;
-    drop(manager);
+    drop(replicas);
 
     let down = unpaced.set_image("b")?;
     for pool in [&leaving, &waiting] {
@@ -30,6 +36,14 @@ fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
     let opted_out = leaving.unset("enabled")?;
     for pool in [&resting, &paused, &unpaced, &leaving] {
         pool.wait_whole()?;
+    }
+    for (kind, name, pool) in [(POOL, &doomed[0].name, &doomed[0]), (CLUSTER, &lab.name, &doomed[1])] {
+        pool.during(down..).untouched()?;
+        site.delete(kind, name)?;
+        site.wait(&format!("{name} is gone"), |state| {
+            let mut parts = state.all(SET).chain(state.all(MACHINE));
+            state.get(kind, name).is_none() && parts.all(|part| part.pool() != Some(&pool.name))
+        })?;
     }
     leaving.during(down..opted_out).untouched()?;
     waiting.during(down..).untouched()?;

@@ -1,0 +1,153 @@
+//! The add-on's life under the real clusterctl: install, upgrade, move, delete and clean up.
+
+use std::fs;
+
+use anyhow::{Context, ensure};
+use e2e::kinds::{CLUSTER, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, SET, WEBHOOKS};
+use e2e::stand_in::Metal3;
+use e2e::{
+    Api, ClusterSpec, Clusterctl, Kind, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup,
+    Site, eventually, json, scenario,
+};
+
+use crate::cleanup::{assert_no_trace, cleanup};
+
+const BACKSTOP: &str = "capi-pacer-backstop";
+const CLUSTER_ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles").cluster_scoped();
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![scenario!(a_held_pool_stays_held_from_install_to_removal).alone()]
+}
+
+fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
+    let specs = || [PoolSpec::new("workers", 2, (0, 1)), PoolSpec::new("late", 1, (1, 0))];
+    let clusterctl = site.management.clusterctl_init(None)?;
+    let deployment = site.api().within("capi-pacer-system").get(DEPLOYMENT, "capi-pacer-manager")?;
+    assert!(deployment.text("/spec/template/spec/containers/0/image").starts_with("registry.example/capi-pacer:v"));
+    let mut pod = clusterctl.run_pod()?;
+    let (_, [workers, late]) = site.start(ClusterSpec::default(), specs())?;
+    eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
+    let held = workers.hold_after_one_replacement("b")?;
+    late.hold()?;
+
+    // clusterctl scales the Deployment to zero first.
+    pod.signal("TERM")?;
+    assert!(pod.wait_exit()?.success());
+    upgrade_with_a_long_gap(site, &clusterctl, || {
+        late.set_image("b")?;
+        [&workers, &late].into_iter().try_for_each(|pool| wake_until_the_backstop_denies(site, pool))
+    })?;
+    let _pod = clusterctl.run_pod()?;
+    late.wait_held("HeldByOperator")?;
+    site.during(held..).untouched()?;
+
+    let second = Management::start("lifecycle-second", Setup::Core(Release::V1_14))?;
+    let target = Site::new(&second, site.namespace(), &Metal3)?;
+    let moved = target.expect(site, &ClusterSpec::default(), specs())?;
+    let machines = [workers.machines(), late.machines()];
+    let there = second.clusterctl_init(Some("elsewhere"))?;
+    assert!(there.start_upgrade()?.wait_exit()?.success(), "the target may not be older than the source");
+    let pod = there.run_pod()?;
+    let destination = format!("--to-kubeconfig={}", second.kubeconfig().display());
+    clusterctl.run(&["move", "--namespace", site.namespace(), &destination])?;
+    let played = arrives_held_and_finishes(&target, &moved, &machines).and_then(|()| {
+        drop(pod);
+        leaves_nothing_behind(&target, &there, &moved[1])
+    });
+    played.inspect_err(|_| second.keep_logs()).with_context(|| format!("after the move:\n{}", target.history()))
+}
+
+/// The gap lasts under a second by itself. A policy keeps it open, by refusing the new webhook configuration.
+fn upgrade_with_a_long_gap(
+    site: &Site,
+    clusterctl: &Clusterctl,
+    in_the_gap: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let api = site.management.api();
+    let rule = json!({
+        "apiGroups": [WEBHOOKS.group()], "apiVersions": ["v1"], "resources": [WEBHOOKS.plural], "operations": ["CREATE"],
+    });
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
+    api.apply(POLICY, "gap", json!({"spec": policy}))?;
+    api.apply(POLICY_BINDING, "gap", json!({"spec": {"policyName": "gap", "validationActions": ["Deny"]}}))?;
+    eventually("the gap will stay open", || {
+        let path = format!("{}?dryRun=All", api.path(WEBHOOKS));
+        let trial = api.json("POST", &path, "application/json", &json!({"metadata": {"name": "trial"}}));
+        trial.err().filter(|error| Refused::with(422, error)).context("it is admitted")
+    })?;
+
+    let mut upgrade = clusterctl.start_upgrade()?;
+    eventually("the webhook configuration is gone", || api.get(WEBHOOKS, "capi-pacer").err().context("it is there"))?;
+    in_the_gap()?;
+    api.delete(POLICY_BINDING, "gap")?;
+    // On a slow machine clusterctl has run out of retries by now. Running it again is its remedy for that.
+    if !upgrade.wait_exit()?.success() {
+        upgrade = clusterctl.start_upgrade()?;
+    }
+    ensure!(upgrade.wait_exit()?.success(), "{}", upgrade.output()?);
+    Ok(())
+}
+
+fn wake_until_the_backstop_denies(site: &Site, pool: &Pool) -> Result<()> {
+    let prefix = format!("/machinesets/{}-", pool.name);
+    eventually(&format!("the backstop denies {} a step", pool.name), || {
+        let nonce = json!({"metadata": {"annotations": {"e2e/wake": fastrand::u64(..).to_string()}}});
+        site.now().sets(&pool.name).try_for_each(|set| site.patch(SET, set.name(), &nonce).map(drop))?;
+        let audit = fs::read_to_string(site.management.folder().join("audit.log"))?;
+        let denied = |line: &str| line.contains(&prefix) && line.contains(BACKSTOP) && line.contains("denied request");
+        audit.lines().any(denied).then_some(()).context("it has not")
+    })
+}
+
+fn arrives_held_and_finishes(site: &Site, pools: &[Pool; 2], machines: &[Vec<String>; 2]) -> Result<()> {
+    for (pool, machines) in pools.iter().zip(machines) {
+        pool.wait_serving(machines.len())?;
+        pool.wait_held("HeldByOperator")?;
+        assert_eq!(&pool.machines(), machines);
+    }
+    assert_eq!(site.during(..).deleted, [""; 0]);
+    eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
+
+    let [workers, late] = pools;
+    let released = workers.release()?;
+    workers.wait_whole()?;
+    let rest = workers.during(released..);
+    assert_eq!((rest.deleted.len(), rest.most_down), (1, 1));
+    late.during(released..).untouched()?;
+    site.history().keeps_strict_surge()
+}
+
+fn leaves_nothing_behind(site: &Site, clusterctl: &Clusterctl, held: &Pool) -> Result<()> {
+    let api = site.management.api();
+    assert!(a_step_passes(site, held).is_err(), "while the add-on is installed");
+    clusterctl.run(&["delete", "--addon", "pacer"])?;
+    eventually("nothing blocks a step", || a_step_passes(site, held))?;
+    site.management.restart_api_server()?;
+    a_step_passes(site, held)?;
+
+    assert_ne!(names_of_ours(api)?, [""; 0]);
+    cleanup(site, &["--all-namespaces", "--yes"], "")?;
+    assert_eq!(names_of_ours(api)?, [""; 0]);
+    held.wait_whole()?;
+    assert_no_trace(site, &[CLUSTER, POOL, SET, MACHINE])
+}
+
+/// Tries, as a dry run, to begin a rollout on the pool's fullest set and empty it.
+fn a_step_passes(site: &Site, pool: &Pool) -> Result<()> {
+    let state = site.now();
+    let set = state.sets(&pool.name).max_by_key(|set| set.replicas()).context("it has no set")?;
+    let revision = json!({"machinedeployment.clusters.x-k8s.io/revision": "9"});
+    let step = json!({"metadata": {"annotations": revision}, "spec": {"replicas": 0}});
+    let path = format!("{}/{}?dryRun=All", site.api().path(SET), set.name());
+    let stored = site.api().json("PATCH", &path, "application/merge-patch+json", &step)?;
+    ensure!(stored.replicas() == 0, "it was held");
+    Ok(())
+}
+
+fn names_of_ours(api: &Api) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for kind in [WEBHOOKS, POLICY, POLICY_BINDING, CLUSTER_ROLE, e2e::kinds::LEASE] {
+        names.extend(api.list(kind)?.iter().map(Object::name).filter(|name| name.contains("pacer")).map(str::to_owned));
+    }
+    Ok(names)
+}
