@@ -29,6 +29,8 @@ spec:
             - --insecure-diagnostics=${CAPI_INSECURE_DIAGNOSTICS:=false}
             - --max-rebuilds=${CAPI_PACER_MAX_REBUILDS:=0}
             - --prometheus-url=${CAPI_PACER_PROMETHEUS_URL:=none}
+            - --prometheus-ca-file=${CAPI_PACER_PROMETHEUS_CA_FILE:=none}
+            - --prometheus-token-file=${CAPI_PACER_PROMETHEUS_TOKEN_FILE:=none}
           env:
             - name: POD_NAME
               valueFrom:
@@ -75,10 +77,17 @@ spec:
             - name: cert
               mountPath: /tmp/k8s-webhook-server/serving-certs
               readOnly: true
+            - name: prometheus
+              mountPath: /etc/prometheus
+              readOnly: true
       volumes:
         - name: cert
           secret:
             secretName: capi-pacer-webhook-cert
+        - name: prometheus
+          secret:
+            secretName: capi-pacer-prometheus
+            optional: true
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

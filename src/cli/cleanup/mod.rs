@@ -20,6 +20,7 @@ use serde::Serialize;
 use self::survey::{Rollout, Target};
 use super::connection::{self, Connection};
 use super::output::{Output, remark};
+use super::sight::Sight;
 use crate::capi::read::{CallError, call};
 
 /// Cluster API may copy an annotation back from a stale cache, so we look again until none is left.
@@ -47,6 +48,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Findings {
     rollouts: Vec<Rollout>,
+    forgiven: Vec<String>,
     marked: Vec<Target>,
     leftovers: Vec<Target>,
     #[serde(skip)]
@@ -123,8 +125,10 @@ impl Findings {
                 .await?
                 .ok_or("The add-on is still installed, so its own objects stay."),
         };
+        let site = Sight::read(connection).await?.site;
         Ok(Self {
-            rollouts: survey::rollouts(connection).await?,
+            rollouts: survey::rollouts(&site),
+            forgiven: survey::forgiven(&site),
             marked: survey::marked(connection).await?,
             kept: leftovers.as_ref().err().copied(),
             leftovers: leftovers.unwrap_or_default(),
@@ -144,6 +148,10 @@ impl fmt::Display for Findings {
             let paused = if *paused { " (once it is no longer paused)" } else { "" };
             writeln!(f, "  {namespace}/{pool}: replaces up to {}{held}{paused}", counted(*old_machines, "Machine"))?;
         }
+        if !self.forgiven.is_empty() {
+            writeln!(f, "These Machines will no longer be forgiven, so a health check may wipe any that is down:")?;
+        }
+        self.forgiven.iter().try_for_each(|machine| writeln!(f, "  {machine}"))?;
         if self.marked.is_empty() {
             writeln!(f, "Nothing bears our settings, holds or conditions.")?;
         } else {

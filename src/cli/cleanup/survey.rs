@@ -4,16 +4,15 @@ use anyhow::{Context, Result};
 use json_patch::PatchOperation;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
-use pacer_core::model::{Cluster, Pool, count};
+use pacer_core::model::{Cluster, Pool, SetBy, Site, count};
 use pacer_core::names::US;
 use serde::Serialize;
 
 use super::traces;
-use crate::capi::read::{self, PAGE_SIZE, call};
-use crate::capi::{Kind, Snapshot, kind};
+use crate::capi::read::{PAGE_SIZE, call};
+use crate::capi::{Kind, kind};
 use crate::cli::connection::Connection;
 use crate::manager::backstop;
-use crate::scope::Scope;
 
 /// Cluster API copies annotations down this list, so each is cleaned before those that it would mark again.
 const MARKED: [Kind; 5] = [Kind::of(kind::GROUP, "ClusterClass"), kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE];
@@ -47,9 +46,14 @@ pub struct Target {
     pub conditions: Vec<PatchOperation>,
 }
 
-pub async fn rollouts(connection: &Connection) -> Result<Vec<Rollout>> {
-    let store = read::everything(&connection.client, connection.namespace.as_deref()).await?;
-    let site = Snapshot::of(&store, &Scope::default()).site;
+/// The Machines that only we keep from their health check, as "namespace/name".
+pub fn forgiven(site: &Site) -> Vec<String> {
+    let machines = site.clusters.iter().flat_map(|cluster| cluster.machines().map(move |machine| (cluster, machine)));
+    let spared = machines.filter(|(_, machine)| machine.is_live() && machine.skip_mark == Some(SetBy::Us));
+    spared.map(|(cluster, machine)| format!("{}/{}", cluster.namespace, machine.name)).collect()
+}
+
+pub fn rollouts(site: &Site) -> Vec<Rollout> {
     let of_cluster = |cluster: &Cluster| {
         let is_paced = |pool: &Pool| pool.is_enabled() || pool.sets.iter().any(|set| set.enabled);
         // While the webhook is down, Cluster API cannot even create the new set, so the pool stays behind.
@@ -67,7 +71,7 @@ pub async fn rollouts(connection: &Connection) -> Result<Vec<Rollout>> {
         };
         waiting.map(rollout).collect::<Vec<_>>()
     };
-    Ok(site.clusters.iter().flat_map(of_cluster).collect())
+    site.clusters.iter().flat_map(of_cluster).collect()
 }
 
 /// The objects that bear our annotations or conditions.

@@ -1,6 +1,6 @@
 //! One instant query, to the server that the flags name and to no other.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -70,14 +70,14 @@ impl Flags {
         if config.cluster_url.scheme_str() == Some("http") {
             // Or the client would insist on the system's authorities, of which an image may have none.
             config.root_cert = Some(Vec::new());
-        } else if let Some(path) = &self.ca_file {
+        } else if let Some(path) = given(self.ca_file.as_deref()) {
             let authorities = CertificateDer::pem_file_iter(path)
                 .and_then(|pems| pems.map(|pem| Ok(pem?.to_vec())).collect::<Result<Vec<_>, _>>())
                 .context("cannot read --prometheus-ca-file")?;
             ensure!(!authorities.is_empty(), "--prometheus-ca-file has no PEM certificate");
             config.root_cert = Some(authorities);
         }
-        if let Some(path) = &self.token_file {
+        if let Some(path) = given(self.token_file.as_deref()) {
             let token = std::fs::read_to_string(path).context("cannot read --prometheus-token-file")?;
             let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
                 .context("--prometheus-token-file must have one line")?;
@@ -86,6 +86,10 @@ impl Flags {
         }
         Client::try_from(config).context("cannot set up TLS; give --prometheus-ca-file")
     }
+}
+
+fn given(file: Option<&Path>) -> Option<&Path> {
+    file.filter(|path| *path != Path::new(UNSET))
 }
 
 fn template(text: &str) -> Result<String> {

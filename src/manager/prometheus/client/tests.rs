@@ -13,8 +13,9 @@ fn question() -> Question {
     Question { namespace: "site".into(), cluster: "prod".into(), query: "up".into() }
 }
 
+/// With the files as the Deployment gives them by default.
 fn flags(url: String) -> Flags {
-    Flags { url, ca_file: None, token_file: None }
+    Flags { url, ca_file: Some(UNSET.into()), token_file: Some(UNSET.into()) }
 }
 
 fn listen() -> (std::net::TcpListener, u16) {
