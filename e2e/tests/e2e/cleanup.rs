@@ -20,11 +20,16 @@ fn it_lists_and_asks_before_it_lets_a_rollout_go(site: &Site) -> Result<()> {
     workers.wait_held("HeldByOperator")?;
     let (old, bystander) = (workers.machines().remove(0), resting.machines().remove(0));
     site.annotate(MACHINE, &bystander, "cluster.x-k8s.io/delete-machine", Some("a person's choice"))?;
+    site.annotate(MACHINE, &bystander, "capi-pacer.io/forgive", Some("forever"))?;
+    site.wait("it is forgiven", |state| {
+        state.get(MACHINE, &bystander).is_some_and(|m| m.annotation("cluster.x-k8s.io/skip-remediation").is_some())
+    })?;
 
     let here = format!("--namespace={}", site.namespace());
     let listed = cleanup(site, &[&here, "--dry-run", "--yes"], "")?;
     let rollouts: Vec<_> = listed.lines().filter(|line| line.contains("replaces")).map(str::trim).collect();
     assert_eq!(rollouts, [format!("{}/workers: replaces up to 1 Machine, now held: HeldByOperator", site.namespace())]);
+    assert!(listed.contains(&format!("may wipe any that is down:\n  {}/{bystander}\n", site.namespace())), "{listed}");
     for answer in ["", "n\n", "yes please\n"] {
         let refusal = cleanup(site, &[&here], answer).err().context("it went on")?;
         assert!(refusal.to_string().contains("nothing was changed"), "{refusal}");
