@@ -15,6 +15,8 @@ use crate::plan::{Hold, PoolPlan, Report, Write, plan};
 const REACTION: SignedDuration = SignedDuration::from_millis(50);
 /// From a Machine's creation to its claim on a host, and from the host's return to its end.
 const HANDOVER: SignedDuration = SignedDuration::from_secs(1);
+/// A Machine changes in several writes, so its owner sees the last only at its next reconcile.
+const STATUS_LAG: SignedDuration = SignedDuration::from_secs(1);
 /// Every window opens within this time, so a site that is still for longer stays still.
 const PATIENCE: SignedDuration = SignedDuration::from_hours(15 * 24);
 
@@ -70,7 +72,8 @@ impl Run {
 
     fn spread_changes(&mut self) {
         for change in std::mem::take(&mut self.world.changes) {
-            self.agenda.follow(&self.world, &change, &mut |phase| delay(&self.times, phase));
+            let lag = if matches!(change, Change::Machine(..)) { STATUS_LAG } else { REACTION };
+            self.agenda.follow(&self.world, &change, &mut |phase| phase.map_or(lag, |_| delay(&self.times, phase)));
             self.recorder.note(&self.world, &change);
             let decides_nothing =
                 matches!(change, Change::Counted(_) | Change::Machine(_, Phase::In(Stage::Cleaning | Stage::Joining)));

@@ -16,7 +16,7 @@ use super::spares::Classes;
 use super::steps::{Kind, Step};
 use super::victims;
 use crate::marks::Permit;
-use crate::model::Site;
+use crate::model::{Site, count};
 use crate::settings::Replace;
 
 /// How long Cluster API may take to notice that a rebuild has ended, and to ask for the next.
@@ -131,7 +131,8 @@ impl<'s, 'a> Schedule<'s, 'a> {
         let turn = self.turn(member);
         let left = turn.expected.as_ref().unwrap_or(&turn.draft).unstarted();
         let at_once = member.pool.max_surge.saturating_add(member.pool.max_unavailable).max(1);
-        u64::from(left) * 1000 / u64::from(at_once)
+        // Cluster API counts a deleting Machine twice, so each rebuild beside the first gains only 3/4.
+        u64::from(left) * 4000 / (3 * u64::from(at_once) + 1)
     }
 
     /// The first step that may be taken, or else why the pool waits.
@@ -152,6 +153,7 @@ impl<'s, 'a> Schedule<'s, 'a> {
             match hold {
                 _ if passed_over => lacks_surge = true,
                 Some(hold) => holds.push(hold),
+                None if step.kind == Kind::Rollout && step.gives_back_surge() && self.awaits_batch(member) => {}
                 None => return Ok(step),
             }
         }
@@ -163,6 +165,20 @@ impl<'s, 'a> Schedule<'s, 'a> {
         }
         let hold = holds.into_iter().min_by_key(Hold::reason);
         Err(hold.or_else(|| self.hold_ahead(member)))
+    }
+
+    /// Cluster API asks for removals together or one deletion apart. So when the first of several
+    /// Machines that were surged together is up, the others get a moment to be up and counted too.
+    fn awaits_batch(&self, member: &Member) -> bool {
+        let Some(new) = member.pool.new_set() else { return false };
+        let is_recent = |since: Timestamp| self.clock.now.duration_since(since) < ASK_DELAY;
+        let recent =
+            new.machines.iter().filter_map(|m| Some((m.available_since.filter(|at| is_recent(*at))?, m.created)));
+        let Some((since, created)) = recent.min() else { return false };
+        let batch = new.machines.iter().filter(|m| m.created.duration_since(created).abs() <= ASK_DELAY);
+        let asked =
+            member.pool.old_sets().iter().filter_map(|set| set.replicas.checked_sub(set.marks.wanted?.replicas));
+        asked.sum::<u32>() < count(batch) && self.clock.within(ASK_DELAY, since).is_some()
     }
 
     /// The next step toward each ask, the new set's first: a surge costs no worker.

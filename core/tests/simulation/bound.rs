@@ -70,6 +70,9 @@ fn nearly_every_upgrade_takes_at_most_five_percent_longer_than_the_bound() {
             let is_serial = shape.pools.iter().all(|(_, surge, unavailable)| surge + unavailable == 1);
             let most = if is_serial { 1.05 } else { 1.1 };
             assert!((1.0..=most).contains(&ratio), "{ratio:.3} times the bound for {shape:?}");
+            if ratio > 1.05 {
+                println!("{ratio:.3} for {shape:?}");
+            }
             ratios.push(ratio);
         }
     }

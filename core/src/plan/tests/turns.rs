@@ -178,3 +178,19 @@ fn permits_that_were_granted_together_are_not_revoked() {
     assert_eq!(site([pool.clone()]).outcome(), "a-old-2 marked, a-new permit 1, a-old permit 2");
     assert_eq!(site([pool.permitted()]).outcome(), "a-old-2 marked");
 }
+
+#[test]
+fn machines_that_were_surged_together_get_a_few_seconds_to_be_counted_together() {
+    let after = |seconds, wanted| {
+        let mut pool = pool("a", 4, (2, 0), "SSSS", "SS").asks(wanted, 2);
+        pool.sets[1].machines[0].available_since = Some(NOW - SignedDuration::from_secs(seconds));
+        site([pool]).outcome()
+    };
+    assert_eq!([after(1, 3), after(1, 2), after(8, 3)], ["", "a-old permit 2", "a-old permit 3"]);
+}
+
+#[test]
+fn a_pool_that_rebuilds_two_at_once_is_not_taken_to_be_twice_as_fast() {
+    let pools = [pool("a", 2, (0, 1), "SS", "").asks(1, 0), pool("b", 4, (0, 2), "SSSS", "").asks(2, 0)];
+    assert_eq!(site(pools).with("max-unavailable", "1").outcome(), "a BudgetSpent, b-old permit 3, b BudgetSpent");
+}

@@ -144,8 +144,10 @@ impl Run {
     /// Whether something has been decided, and has yet to reach a Machine.
     fn has_step_under_way(&self) -> bool {
         let mut sets = self.world.site.clusters.iter().flat_map(|cluster| &cluster.pools).flat_map(|pool| &pool.sets);
-        let is_to_shrink = |set: &MachineSet| count(set.machines.iter().filter(|m| m.is_live())) > set.replicas;
-        !self.manager.writes.is_empty() || sets.any(|set| set.marks.permit.is_some() || is_to_shrink(set))
+        let is_to_move = |set: &MachineSet| {
+            count(set.machines.iter().filter(|m| m.is_live())) > set.replicas || count(&set.machines) < set.replicas
+        };
+        !self.manager.writes.is_empty() || sets.any(|set| set.marks.permit.is_some() || is_to_move(set))
     }
 
     fn spread_changes(&mut self) -> Verdict {
