@@ -61,7 +61,9 @@ pub fn to_current(kind: &Kind, object: &mut Object) {
         return;
     }
     respell(spec, is_kubeadm);
-    DROPPED.iter().for_each(|path| drop(take(spec, path)));
+    for path in DROPPED {
+        take(spec, path);
+    }
     for path in VERSIONS.iter().filter(|_| is_kubeadm || kind.group == kind::GROUP) {
         if let Some(bare) = get(spec, path).as_str().filter(|text| text.starts_with(|c: char| c.is_ascii_digit())) {
             set(spec, path, format!("v{bare}").into());
@@ -110,8 +112,8 @@ fn shift_timeouts(spec: &mut Value, from: &str, to: &str) {
 
 /// What may stand at any depth: references, kubeadm's arguments, and the nulls that templates leave.
 fn respell(value: &mut Value, is_kubeadm: bool) {
-    if let Some(list) = value.as_array_mut() {
-        list.iter_mut().for_each(|item| respell(item, is_kubeadm));
+    for item in value.as_array_mut().into_iter().flatten() {
+        respell(item, is_kubeadm);
     }
     let Some(map) = value.as_object_mut() else { return };
     map.retain(|key, value| !value.is_null() || key == "failureDomain");

@@ -31,7 +31,7 @@ pub struct Manifest {
     pub object: Object,
     /// The annotations that it sets to null.
     pub removed: Vec<String>,
-    /// "file:line".
+    /// Its file and line.
     pub origin: String,
 }
 

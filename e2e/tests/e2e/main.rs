@@ -17,9 +17,11 @@ mod lifecycle;
 mod model;
 mod monitoring;
 mod outage;
+mod plan;
 mod process;
 mod promises;
 mod release;
+mod runbooks;
 mod wait_for;
 
 fn main() -> std::process::ExitCode {
@@ -45,5 +47,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(monitoring::scenarios());
     scenarios.extend(model::scenarios());
     scenarios.extend(outage::scenarios());
+    scenarios.extend(plan::scenarios());
+    scenarios.extend(runbooks::scenarios());
     e2e::run(scenarios)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use pacer_core::model::{Claim, HostPhase, Machine, Site};
+use pacer_core::model::{Claim, Cluster, HostPhase, Machine, Site};
 use pacer_core::text::{plain, some_of};
 use serde_json::{Value, json};
 
@@ -123,8 +123,7 @@ fn assume_machines(objects: &mut Objects) -> Option<String> {
     for (id, cluster) in of_kind(objects, &kind::CLUSTER) {
         let plane = id.follow(&cluster.spec["controlPlaneRef"]).and_then(|plane| objects.get(&plane));
         // A hosted control plane has replicas too, but no machine template.
-        let has_machines =
-            |plane: &&Object| templates_of(id, plane).next().is_some() || !cluster.spec["topology"].is_null();
+        let has_machines = |plane: &&Object| templates_of(id, plane).next().is_some();
         if let Some(plane) = plane.filter(has_machines) {
             let replicas = plane.spec["replicas"].as_u64();
             bare.insert((id.namespace.clone(), id.name.clone(), None), (plane.name().to_owned(), replicas));
@@ -169,8 +168,7 @@ fn assume_templates(objects: &mut Objects, edits: &[Manifest]) -> Option<String>
 /// Seats each Machine that is up on a host, where the files have hosts but do not say who holds them.
 pub fn assume_hosts(site: &mut Site) -> Option<String> {
     let Site { clusters, hosts, .. } = site;
-    let mut taken: BTreeSet<_> =
-        clusters.iter().flat_map(|cluster| cluster.machines()).filter_map(|m| m.host).collect();
+    let mut taken: BTreeSet<_> = clusters.iter().flat_map(Cluster::machines).filter_map(|m| m.host).collect();
     let mut groups: Vec<(&Claim, &mut Vec<Machine>)> = Vec::new();
     for cluster in clusters {
         let plane = cluster.control_plane.iter_mut().map(|plane| (&plane.claim, &mut plane.machines));

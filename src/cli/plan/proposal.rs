@@ -122,7 +122,9 @@ fn snapshot(store: Option<Store>, objects: &Objects) -> Site {
         if unlisted.is_empty() {
             return site;
         }
-        unlisted.iter().for_each(|kind| store.set_listing(kind, Listing::Complete));
+        for kind in &unlisted {
+            store.set_listing(kind, Listing::Complete);
+        }
     }
 }
 

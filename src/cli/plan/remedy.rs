@@ -192,9 +192,9 @@ impl Search<'_> {
                     } else {
                         format!(" with {}", claim.selector)
                     };
-                    let place =
+                    let namespace =
                         claim.namespace.as_ref().map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
-                    (format!("add {}{labels} in", counted(count, "host")), place)
+                    (format!("add {}{labels} in", counted(count, "host")), namespace)
                 }
                 Step::DeleteFirst(id) => (format!("set {PREFIX}replace: delete-first-if-no-spare on"), pool(id)),
                 Step::ControlPlaneDeletesFirst(index) => ("set maxSurge: 0 on".to_owned(), plane(index)),

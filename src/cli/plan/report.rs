@@ -116,12 +116,12 @@ fn spans(lane: &forecast::Lane) -> Vec<Span> {
     for ((&from, change), &to) in edges.iter().zip(edges.keys().skip(1)) {
         moving += change;
         let hold = lane.holds.get(lane.holds.partition_point(|hold| whole(hold.to) <= from));
-        let held = hold.filter(|hold| moving == 0 && whole(hold.from) <= from).map(|hold| hold.what.to_string());
+        let reason = hold.filter(|hold| moving == 0 && whole(hold.from) <= from).map(|hold| hold.what.to_string());
         match spans.last_mut() {
             Some(last) if moving == 0 && last.to == from && to.duration_since(from) < BLINK => last.to = to,
-            _ if moving == 0 && held.is_none() => {}
-            Some(last) if last.to == from && last.held == held => last.to = to,
-            _ => spans.push(Span { from, to, held }),
+            _ if moving == 0 && reason.is_none() => {}
+            Some(last) if last.to == from && last.held == reason => last.to = to,
+            _ => spans.push(Span { from, to, held: reason }),
         }
     }
     spans

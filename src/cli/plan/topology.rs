@@ -108,8 +108,11 @@ pub fn assume_members(objects: &mut Objects) -> Vec<String> {
         topology.pass_on(objects);
         if cluster.spec["controlPlaneRef"].is_null() {
             let plane_id = topology.own(&CLASS_PLANE, "control-plane");
-            let spec =
-                json!({"version": topology.field("version"), "replicas": topology.field("controlPlane.replicas")});
+            let spec = json!({
+                "version": topology.field("version"),
+                "replicas": topology.field("controlPlane.replicas"),
+                "infrastructureTemplate": reference(&topology.own(&CLASS_TEMPLATE, "template")),
+            });
             let plane = Object { status: at_rest(&spec), ..assumed(&plane_id, &[], spec) };
             objects.entry(id.clone()).and_modify(|cluster| cluster.spec["controlPlaneRef"] = reference(&plane_id));
             objects.insert(plane_id, plane);

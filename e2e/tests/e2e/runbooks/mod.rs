@@ -1,0 +1,156 @@
+//! Each page of `docs/runbooks`, followed from top to bottom. A scenario plays only the world around it.
+
+mod page;
+
+use anyhow::Context;
+use e2e::kinds::POOL;
+use e2e::{Cluster, ClusterSpec, PoolSpec, Result, Scenario, Site, json, scenario, tools};
+use jiff::{Timestamp, ToSpan};
+
+use self::page::Page;
+use crate::plan::{Manifests, home};
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(no_spare_host),
+        scenario!(nightly_image),
+        scenario!(storage_cluster),
+        scenario!(stalled_rollout),
+        scenario!(stop_and_roll_back),
+        scenario!(gitops),
+    ]
+}
+
+fn paris() -> ClusterSpec {
+    ClusterSpec::named("paris")
+}
+
+fn open<'s>(site: &'s Site, cluster: &Cluster, page: &str) -> Result<Page<'s>> {
+    Page::open(site, page, Manifests::of(site, cluster)?, "site.yaml")
+}
+
+fn no_spare_host(site: &Site) -> Result<()> {
+    let spec = paris().control_plane_machines().control_plane_surge(1).hosts(5);
+    let (cluster, [workers]) = site.start(spec, [PoolSpec::new("workers", 2, (1, 0))])?;
+    let (mut page, start) = (open(site, &cluster, "no-spare-host.md")?, site.mark("the runbook starts")?);
+    site.hardware.hold_provisioning(true);
+    page.through("kubectl apply")?;
+    workers.wait_held("ControlPlaneBusy")?;
+    site.wait("the control plane has seen the edit", |state| {
+        cluster.control_plane.get(state).is_some_and(e2e::Object::is_observed)
+    })?;
+    page.through("status")?;
+    site.hardware.hold_provisioning(false);
+    page.finish()?;
+
+    let record = workers.during(start..);
+    assert_eq!((record.created.len(), record.most_down), (2, 1));
+    Ok(())
+}
+
+fn nightly_image(site: &Site) -> Result<()> {
+    let pools = [PoolSpec::new("batch", 2, (1, 0)), PoolSpec::new("web", 1, (1, 0))];
+    let (cluster, [batch, web]) = site.start(paris().hosts(4), pools)?;
+    batch.image_patch("v2")?;
+    web.image_patch("v2")?;
+    let (mut page, start) = (open(site, &cluster, "nightly-image.md")?, site.mark("the runbook starts")?);
+    let [opens, closes] = [3, 9].map(|hours| (Timestamp::now() + hours.hours()).strftime("%H:%M").to_string());
+    page.read("Mon-Fri 22:00-05:00 Europe/Paris", &format!("{opens}-{closes} UTC"));
+    page.through("kubectl apply")?;
+    batch.wait_held("OutsideWindow")?;
+    page.through("status")?;
+    site.during(start..).untouched()?;
+
+    cluster.set("window", "00:00-24:00 UTC")?;
+    page.finish()?;
+    let record = site.during(start..);
+    assert_eq!((record.created.len(), record.most_down), (3, 0));
+    Ok(())
+}
+
+/// The shared manager has no Prometheus, which is the loss that the page's step 4 is for.
+fn storage_cluster(site: &Site) -> Result<()> {
+    let (cluster, [storage]) = site.start(paris(), [PoolSpec::new("storage", 2, (0, 1))])?;
+    storage.image_patch("v2")?;
+    let (mut page, start) = (open(site, &cluster, "storage-cluster.md")?, site.mark("the runbook starts")?);
+    page.read("soak: 15m", "soak: 1s").read("soak=90m", "soak=2s");
+    page.through("kubectl apply")?;
+    storage.wait_held("GateClosed")?;
+    page.through("release")?;
+    storage.during(start..).untouched()?;
+    page.finish()?;
+    assert_eq!((storage.machines_on("v2").len(), storage.during(start..).most_down), (2, 1));
+    Ok(())
+}
+
+fn stalled_rollout(site: &Site) -> Result<()> {
+    let (cluster, [workers]) = site.start(paris(), [PoolSpec::new("workers", 2, (0, 1)).with("deadline", "1s")])?;
+    let (mut page, old) = (open(site, &cluster, "stalled-rollout.md")?, workers.machines());
+    for machine in &old {
+        site.hardware.hold_cleaning(machine);
+    }
+    workers.set_image("v2")?;
+    let stuck = workers.wait_deleting(1)?.remove(0);
+    workers.wait("has stalled in cleaning", |state, pool| {
+        let host = site.hardware.host_of(state, &stuck);
+        pool.condition("RolloutStalled")["message"].to_string().contains("Stage: cleaning")
+            && host.is_some_and(|host| host.text("/status/provisioning/state") == "deprovisioning")
+    })?;
+    let state = site.now();
+    let host = site.hardware.host_of(&state, &stuck).context("it has no host")?;
+    page.read("workers-7f9c4-x2k8p", &stuck).read("rack2-07", host.name());
+    page.through("get baremetalhost")?;
+
+    workers.unset("deadline")?;
+    old.iter().try_for_each(|machine| site.hardware.finish_cleaning(machine).map(drop))?;
+    workers.wait("is no longer stalled", |_, pool| !pool.is("RolloutStalled"))?;
+    page.through("capi-pacer wait")?;
+
+    workers.set("soak", "30")?;
+    workers.wait_condition("RolloutHeld", "InvalidSetting")?;
+    page.through("kubectl annotate")?;
+    workers.wait_unmarked()?;
+    page.finish()
+}
+
+fn stop_and_roll_back(site: &Site) -> Result<()> {
+    let (cluster, [workers]) = site.start(paris(), [PoolSpec::new("workers", 2, (0, 1))])?;
+    let old = workers.machines();
+    for machine in &old {
+        site.hardware.hold_cleaning(machine);
+    }
+    let start = workers.set_image("v2")?;
+    workers.wait_deleting(1)?;
+    let mut page = open(site, &cluster, "stop-and-roll-back.md")?;
+    page.through("capi-pacer hold")?;
+    old.iter().try_for_each(|machine| site.hardware.finish_cleaning(machine).map(drop))?;
+    workers.wait_serving(2)?;
+    workers.wait_held("HeldByOperator")?;
+    page.finish()?;
+
+    assert_eq!(workers.machines_on("a").len(), 2);
+    assert_eq!(workers.during(start..).deleted.iter().filter(|machine| old.contains(machine)).count(), 1);
+    Ok(())
+}
+
+fn gitops(site: &Site) -> Result<()> {
+    let (cluster, [workers]) = site.start(paris(), [PoolSpec::new("workers", 1, (0, 1))])?;
+    workers.image_patch("v2")?;
+    let mut page = Page::open(site, "gitops.md", Manifests::of(site, &cluster)?, "chart/templates/site.yaml")?;
+    let (home, plane) = (home(&page.shell)?, cluster.control_plane.kind()?);
+    std::os::unix::fs::symlink(tools::installed("bin/helm")?, home.join("helm"))?;
+    std::fs::write(home.join("chart/Chart.yaml"), "{apiVersion: v2, name: paris, version: 1.0.0}")?;
+    page.shell.ok("cd; helm install paris ./chart --take-ownership --force-conflicts")?;
+    // As if Helm had created the pool.
+    e2e::eventually("Helm alone owns the pool's spec", || {
+        let pool = site.api().get(POOL, "workers")?;
+        let mut owners = pool.items("/metadata/managedFields").to_vec();
+        owners.retain(|owner| owner["manager"] != "e2e");
+        let version = &pool["metadata"]["resourceVersion"];
+        site.patch(POOL, "workers", &json!({"metadata": {"resourceVersion": version, "managedFields": owners}}))
+    })?;
+    page.read("kubeadmcontrolplanes", plane.plural);
+    page.finish()?;
+    assert_eq!(workers.machines_on("v2").len(), 1);
+    Ok(())
+}
