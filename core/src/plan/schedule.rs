@@ -163,7 +163,11 @@ impl<'s, 'a> Schedule<'s, 'a> {
                 None => return Ok(step),
             }
         }
-        let hold = holds.into_iter().min_by_key(Hold::reason);
+        // Under a soak a surge waits until the last is given back, so what stops that is the real reason.
+        let draft = &self.turn(member).draft;
+        let is_secondary =
+            |hold: &Hold| draft.serving() > draft.replicas && matches!(hold, Hold::Soaking { until: None, .. });
+        let hold = holds.into_iter().min_by_key(|hold| (is_secondary(hold), hold.reason()));
         Err(hold.or_else(|| self.hold_ahead(member)))
     }
 

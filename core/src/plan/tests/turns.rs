@@ -194,3 +194,11 @@ fn a_pool_that_rebuilds_two_at_once_is_not_taken_to_be_twice_as_fast() {
     let pools = [pool("a", 2, (0, 1), "SS", "").asks(1, 0), pool("b", 4, (0, 2), "SSSS", "").asks(2, 0)];
     assert_eq!(site(pools).with("max-unavailable", "1").outcome(), "a BudgetSpent, b-old permit 3, b BudgetSpent");
 }
+
+#[test]
+fn a_soak_does_not_hide_why_surge_is_not_given_back() {
+    let mut both = site([pool("a", 3, (2, 0), "SSS", "S").asks(2, 2).with("soak", "5m")]);
+    assert_eq!(both.outcome(), "a-old permit 2, a Soaking");
+    both.clusters.extend(site([pool("b", 2, (0, 1), "SD", "")]).clusters);
+    assert_eq!(Site { max_rebuilds: Some(1), ..both }.outcome(), "a SiteBusy");
+}
