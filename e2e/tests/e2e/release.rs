@@ -18,13 +18,17 @@ pub fn scenarios() -> Vec<Scenario> {
 
 fn each_build_paces_a_rollout(site: &Site) -> Result<()> {
     let outside = tempfile::tempdir()?;
+    // Cargo would take earlier output for that of the git checkout, unseen. So that goes first, from clean, and the
+    // other two reuse its output unless they differ.
+    stdout(cargo("clean")?.args(["--release", "--package=capi-pacer", "--package=pacer-core"]))?;
+    let by_git = cargo_install(&["--git", &git_url()?, "capi-pacer"], &outside.path().join("by-git"))?;
     let release = outside.path().join("release");
     stdout(tools::without_cargo_variables(&mut Command::new(tools::root().join("hack/release"))).arg(&release))?;
     stdout(Command::new("sha256sum").args(["--check", "--strict", "checksums.txt"]).current_dir(&release))?;
     kubectl_runs_the_plugin(&release, outside.path())?;
     let by_path = cargo_install(&["--path", "."], &outside.path().join("by-path"))?;
-    let by_git = cargo_install(&["--git", &git_url()?, "capi-pacer"], &outside.path().join("by-git"))?;
 
+    site.management.install_pacer()?;
     let pools = [PoolSpec::new("workers", 1, (0, 1)), PoolSpec::new("held", 1, (0, 1))];
     let (cluster, [workers, held]) = site.start(ClusterSpec::default(), pools)?;
     let start = held.hold()?;
@@ -45,15 +49,20 @@ fn each_build_paces_a_rollout(site: &Site) -> Result<()> {
     held.during(start..).untouched()
 }
 
-/// Installs with the target and flags of `hack/release`, so that the dependencies are compiled once. Returns a
-/// script that runs the program from where it was installed.
-fn cargo_install(source: &[&str], root: &Path) -> Result<PathBuf> {
+/// Cargo with the target, folder and flags of `hack/release`, so that the dependencies are compiled once.
+fn cargo(command: &str) -> Result<Command> {
     let target = stdout(Command::new("rustc").args(["--print", "host-tuple"]))?;
+    let folder = tools::root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
     let mut cargo = Command::new(env!("CARGO"));
     tools::without_cargo_variables(&mut cargo).env("RUSTFLAGS", "-C target-feature=+crt-static");
-    cargo.args(["install", "--quiet", "--locked", "--target", target.trim()]).args(source).arg("--root").arg(root);
-    let shared = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    stdout(cargo.arg("--target-dir").arg(tools::root().join(shared)).current_dir(tools::root()))?;
+    cargo.args([command, "--quiet", "--locked", "--target", target.trim(), "--target-dir"]).arg(folder);
+    cargo.current_dir(tools::root());
+    Ok(cargo)
+}
+
+/// Returns a script that runs the program from where it was installed.
+fn cargo_install(source: &[&str], root: &Path) -> Result<PathBuf> {
+    stdout(cargo("install")?.args(source).arg("--root").arg(root))?;
     script(&root.join("run"), r#"cd "${0%/*}" && exec bin/capi-pacer "$@""#)
 }
 
@@ -101,7 +110,6 @@ fn run_image(site: &Site, archive: &Path, folder: &Path) -> Result<Manager> {
     assert_eq!(fs::metadata(root.join("capi-pacer"))?.permissions().mode() & 0o777, 0o755);
 
     let management = site.management;
-    management.install_pacer()?;
     let certificates = "/tmp/k8s-webhook-server/serving-certs";
     management.issue_certificate(&root.join(&certificates[1..]), vec!["127.0.0.1".into()])?;
     let account = root.join("var/run/secrets/kubernetes.io/serviceaccount");
