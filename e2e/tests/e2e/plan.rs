@@ -85,7 +85,8 @@ fn a_missing_host(site: &Site) -> Result<()> {
 }
 
 fn a_cluster_class(site: &Site) -> Result<()> {
-    let pools = [PoolSpec::new("web", 2, (0, 1)), PoolSpec::new("db", 1, (0, 1))];
+    // With no order, the topology lets db start while the last of web is still on its way up.
+    let pools = [PoolSpec::new("web", 2, (0, 1)), PoolSpec::new("db", 1, (0, 1)).with("order", "1")];
     let mut trial = Trial::prepare(site, ClusterSpec::default().cluster_class(), pools)?;
     trial.manifests.0.retain(|manifest| manifest["kind"] == "Cluster");
     trial.edit("prod", json!({"spec": {"topology": {"version": NEXT_VERSION}}}))?;
