@@ -6,6 +6,7 @@
 mod cache;
 mod inventory;
 pub mod kind;
+mod name;
 mod object;
 pub mod read;
 mod record;
@@ -17,6 +18,7 @@ pub mod watches;
 pub use cache::Cache;
 pub use inventory::host_kinds;
 pub use kind::Kind;
+pub use name::object_name;
 pub use object::Object;
 pub use record::Entry;
 pub use snapshot::Snapshot;

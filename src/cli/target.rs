@@ -11,8 +11,8 @@ use pacer_core::text::{plain, some_of};
 use serde::Serialize;
 use serde_json::json;
 
-use super::connection::{Connection, object_name};
-use crate::capi::{Object, kind, read};
+use super::connection::Connection;
+use crate::capi::{Object, kind, object_name, read};
 
 /// Not the manager's name, so that an audit log tells a person's writes from its own.
 const FIELD_MANAGER: &str = "capi-pacer-cli";

@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::{Manifest, is_control_plane, is_template, to_current};
-use crate::capi::{Kind, Object, host_kinds, kind};
-use crate::cli::connection::object_name;
+use crate::capi::{Kind, Object, host_kinds, kind, object_name};
 
 const MOST_MEBIBYTES: usize = 128;
 const MOST_BYTES: usize = MOST_MEBIBYTES << 20;

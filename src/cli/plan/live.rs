@@ -7,8 +7,8 @@ use pacer_core::text::some_of;
 
 use super::Present;
 use super::proposal::templates_of;
-use crate::capi::{Listing, Snapshot, host_kinds, kind, read};
-use crate::cli::connection::{Connection, object_name};
+use crate::capi::{Listing, Snapshot, host_kinds, kind, object_name, read};
+use crate::cli::connection::Connection;
 use crate::manifests::{Id, Manifest, Objects, is_control_plane, to_current};
 use crate::scope::Scope;
 
