@@ -187,7 +187,8 @@ fn compact_under_watches(site: &Site, proxy: &Proxy, manager: &Scraped) -> Resul
     let before = expired()?;
     proxy.set(Network::Cut);
     let nonce = json!({"metadata": {"annotations": {"e2e/unseen": fastrand::u64(..).to_string()}}});
-    site.now().all(SET).try_for_each(|set| site.patch(SET, set.name(), &nonce).map(drop))?;
+    // The held pool's sets, because Cluster API may be deleting the empty ones of the others.
+    site.now().sets("held").try_for_each(|set| site.patch(SET, set.name(), &nonce).map(drop))?;
     let latest = site.patch(POOL, "held", &nonce)?;
     let mut etcdctl = Command::new(tools::installed("bin/etcdctl")?);
     etcdctl.args(["--endpoints", site.management.etcd_url(), "compact", latest.text("/metadata/resourceVersion")]);
