@@ -30,6 +30,7 @@ fn an_unreadable_or_misspelt_setting_holds_the_pool(site: &Site) -> Result<()> {
     pool.wait("names the misspelt key", |_, pool| {
         pool.condition("RolloutHeld").to_string().contains("capi-pacer.io/skp")
     })?;
+    site.wait_quiet(2)?;
     let mended = pool.unset("skp")?;
     pool.wait_whole()?;
 

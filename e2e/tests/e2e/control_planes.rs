@@ -52,6 +52,7 @@ fn a_cluster_with_none_is_paced(site: &Site) -> Result<()> {
     let (_, [pool]) = site.start(cluster, [PoolSpec::new("workers", 1, (1, 0))])?;
 
     let edit = pool.hold_rollout("b")?;
+    site.wait_quiet(2)?;
     let released = pool.release()?;
     pool.wait_whole()?;
 

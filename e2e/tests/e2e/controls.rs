@@ -66,6 +66,7 @@ fn a_closing_window_lets_the_replacement_come_and_no_more_go(site: &Site) -> Res
     site.hardware.finish_cleaning(&first)?;
     pool.wait_serving(2)?;
     pool.wait_held("OutsideWindow")?;
+    site.wait_quiet(2)?;
 
     let record = pool.during(edit..);
     assert_eq!((record.deleted, record.created.len()), (vec![first], 1));

@@ -143,6 +143,7 @@ fn an_unreadable_selector_holds_the_rollout(site: &Site) -> Result<()> {
 
     let message = pool.wait_held("CannotRead")?;
     ensure!(message.contains("workers-b") && message.contains("\"DoesNotExist\""), "{message}");
+    site.wait_quiet(2)?;
     pool.during(edit..).untouched()
 }
 
