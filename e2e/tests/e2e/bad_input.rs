@@ -98,7 +98,8 @@ fn the_manager_outlives_bad_requests_and_stops_on_sigterm(site: &Site) -> Result
         (400, b"{ not json".to_vec()),
         (400, br#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}"#.to_vec()),
         (400, b"[".repeat(100_000)),
-        (413, b" ".repeat(16 << 20)),
+        // One byte over the limit: with more, the refusal can close the connection while we still write.
+        (413, b" ".repeat((7 << 20) + 1)),
     ];
     for (code, body) in bodies {
         let answer = webhook.send("POST", path, "application/json", body);
