@@ -34,7 +34,7 @@ impl Kind {
         json!({"apiGroup": self.group(), "kind": self.name, "name": name})
     }
 
-    pub(crate) fn resource(self) -> ApiResource {
+    pub fn resource(self) -> ApiResource {
         let kind = GroupVersionKind::gvk(self.group(), self.version(), self.name);
         ApiResource::from_gvk_with_plural(&kind, self.plural)
     }

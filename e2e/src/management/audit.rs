@@ -9,21 +9,23 @@ use super::{Management, pacer};
 use crate::Object;
 
 pub const LOG: &str = "audit.log";
+pub const POLICY: &str = "audit.json";
 
 /// Every write of ours, and everyone's writes to MachineSets, which are all that our webhook can see.
 pub fn policy() -> Value {
     let writes = ["create", "update", "patch", "delete"];
     let sets = json!([{"group": "cluster.x-k8s.io", "resources": ["machinesets"]}]);
-    json!({
-        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-        "rules": [
-            {"level": "Metadata", "verbs": writes, "users": [pacer::user()]},
-            {"level": "Metadata", "verbs": writes, "resources": sets},
-        ],
-    })
+    policy_of(&json!([
+        {"level": "Metadata", "verbs": writes, "users": [pacer::user()]},
+        {"level": "Metadata", "verbs": writes, "resources": sets},
+    ]))
 }
 
-/// One attempt to write. It is logged a moment after it is answered.
+fn policy_of(rules: &Value) -> Value {
+    json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules})
+}
+
+/// One call. It is logged a moment after it is answered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Audited {
     pub uri: String,
@@ -33,14 +35,28 @@ pub struct Audited {
 }
 
 impl Management {
-    /// The audited writes in a namespace so far, oldest first.
+    /// Restarts the API server, which from then on audits every call of ours, reads too, and nobody else's.
+    pub fn audit_only_pacer(&self) -> Result<()> {
+        let policy = policy_of(&json!([{"level": "Metadata", "users": [pacer::user()]}]));
+        fs::write(self.folder().join(POLICY), policy.to_string())?;
+        self.restart_api_server()
+    }
+
+    /// The audited calls in a namespace so far, oldest first.
     pub fn audit(&self, namespace: &str) -> Result<Vec<Audited>> {
+        self.audit_with(&format!("/namespaces/{namespace}/"))
+    }
+
+    pub fn whole_audit(&self) -> Result<Vec<Audited>> {
+        self.audit_with("")
+    }
+
+    fn audit_with(&self, needle: &str) -> Result<Vec<Audited>> {
         let log = fs::read_to_string(self.folder().join(LOG))?;
-        let needle = format!("/namespaces/{namespace}/");
         // The last line may be only partly written.
         let lines = log.split_inclusive('\n').filter(|l| l.ends_with('\n'));
         lines
-            .filter(|line| line.contains(&needle))
+            .filter(|line| line.contains(needle))
             .map(|line| Ok(audited(&Object(serde_json::from_str(line)?))))
             .collect()
     }

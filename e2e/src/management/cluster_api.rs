@@ -1,13 +1,17 @@
 //! Cluster API's own managers, CRDs and webhooks.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::kubernetes::THRIFTY;
 use super::{Management, Setup};
+use crate::wait::lock;
 use crate::{Api, Process, free_port, tools};
+
+const WEBHOOK_LABEL: &str = "e2e.example.com/cluster-api";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
@@ -64,26 +68,53 @@ fn install_crd(api: &Api, mut crd: Value) -> Result<()> {
 }
 
 fn start_manager(management: &Management, component: &str) -> Result<Process> {
-    let (webhook, health) = (free_port()?, free_port()?);
+    let ports @ (webhook, health) = (free_port()?, free_port()?);
     let name = format!("capi-{}", component.replace('/', "-"));
     for mut configuration in manifests(component, "webhooks.yaml")? {
         configuration["metadata"]["name"] = name.as_str().into();
+        configuration["metadata"]["labels"] = json!({WEBHOOK_LABEL: ""});
         management.pki.redirect_webhooks(&mut configuration, webhook);
         management.api().apply_manifest(&configuration)?;
     }
-    let args = [
-        &format!("--kubeconfig={}", management.kubeconfig().display()),
-        &format!("--webhook-port={webhook}"),
-        &format!("--webhook-cert-dir={}", management.certificates().display()),
-        &format!("--health-addr=127.0.0.1:{health}"),
-        "--diagnostics-address=0",
-        "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
-        "--feature-gates=ClusterTopology=true",
-    ];
-    let program = tools::installed(&format!("cluster-api/{component}/manager"))?;
-    let log = management.folder().join(format!("{name}.log"));
-    let mut process = Process::spawn(&program, &args, THRIFTY, &log)?;
+    let mut args = flags(management, ports);
+    args.push("--feature-gates=ClusterTopology=true".into());
+    let mut process = Process::spawn(&program(component)?, &args, THRIFTY, &management.log(&name))?;
     let health = Api::on_port(health)?;
     process.wait_ready(|| health.text("/readyz").map(drop))?;
     Ok(process)
+}
+
+impl Management {
+    /// Ends Cluster API's managers and removes their webhooks. Its CRDs and objects stay.
+    pub fn stop_cluster_api(&self) -> Result<()> {
+        lock(&self.controllers).clear();
+        for kind in ["mutating", "validating"] {
+            let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations");
+            self.api().send("DELETE", &format!("{path}?labelSelector={WEBHOOK_LABEL}"), "application/json", vec![])?;
+        }
+        Ok(())
+    }
+
+    /// Starts a core manager with Go's and its own defaults, and does not wait for it. No webhook leads to it.
+    pub fn spawn_cluster_api(&self, more_flags: &[&str]) -> Result<Process> {
+        let ports = (free_port()?, free_port()?);
+        let mut args = flags(self, ports);
+        args.extend(more_flags.iter().map(ToString::to_string));
+        self.spawn(&format!("capi-{}", ports.0), &program("v1.14/core")?, &args)
+    }
+}
+
+fn program(component: &str) -> Result<PathBuf> {
+    tools::installed(&format!("cluster-api/{component}/manager"))
+}
+
+fn flags(management: &Management, (webhook, health): (u16, u16)) -> Vec<String> {
+    vec![
+        format!("--kubeconfig={}", management.kubeconfig().display()),
+        format!("--webhook-port={webhook}"),
+        format!("--webhook-cert-dir={}", management.certificates().display()),
+        format!("--health-addr=127.0.0.1:{health}"),
+        "--diagnostics-address=0".into(),
+        "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields".into(),
+    ]
 }

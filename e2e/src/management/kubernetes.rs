@@ -28,7 +28,7 @@ impl Kubernetes {
         fs::write(&kubeconfig, pki.kubeconfig(port, &token))?;
         let users = format!("{token},admin,admin,system:masters\n");
         fs::write(folder.join("tokens.csv"), users)?;
-        fs::write(folder.join("audit.json"), audit::policy().to_string())?;
+        fs::write(folder.join(audit::POLICY), audit::policy().to_string())?;
 
         let etcd_url = format!("http://127.0.0.1:{}", free_port()?);
         let kubernetes = Self {
@@ -57,7 +57,7 @@ impl Kubernetes {
             &format!("--service-account-key-file={folder}/pki/sa.pub"),
             &format!("--service-account-signing-key-file={folder}/pki/sa.key"),
             "--service-account-issuer=https://localhost",
-            &format!("--audit-policy-file={folder}/audit.json"),
+            &format!("--audit-policy-file={folder}/{}", audit::POLICY),
             &format!("--audit-log-path={folder}/{}", audit::LOG),
             "--authorization-mode=RBAC",
             "--enable-priority-and-fairness=false",

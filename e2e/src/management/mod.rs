@@ -142,8 +142,11 @@ impl Management {
 
     /// Starts a program, with its output in `NAME.log`.
     pub fn spawn(&self, name: &str, program: &Path, args: &[String]) -> Result<Process> {
-        let log = self.folder().join(format!("{name}.log"));
-        Process::spawn(program, args, &[], &log)
+        Process::spawn(program, args, &[], &self.log(name))
+    }
+
+    fn log(&self, name: &str) -> PathBuf {
+        self.folder().join(format!("{name}.log"))
     }
 
     /// Kills the API server and starts it again, on the same port and data.

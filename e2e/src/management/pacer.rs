@@ -109,7 +109,7 @@ impl Management {
         args.extend(defaults.iter().map(String::as_str).filter(|d| !given(d)));
         args.extend(flags);
         let env = [("POD_NAME", name.as_str()), ("POD_NAMESPACE", NAMESPACE)];
-        let log = self.folder().join(format!("{name}.log"));
+        let log = self.log(&name);
         Ok(Manager { process: Process::spawn(program, &args, &env, &log)?, name, webhook_port, health_port, endpoints })
     }
 }

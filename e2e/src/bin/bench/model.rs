@@ -1,0 +1,69 @@
+//! The one Cluster that the real controllers build, and of which the fleet is copies.
+
+use anyhow::Result;
+use e2e::kinds::{CLUSTER, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, MACHINE, POOL, SET};
+use e2e::stand_in::{Metal3, Provider};
+use e2e::{ClusterSpec, Kind, Management, Object, PoolSpec, Site, json, tools};
+
+/// In the model's text, these stand for a copy's namespace and for its number.
+pub const NAMESPACE: &str = "site-yyyy";
+pub const NUMBER: &str = "zzzz";
+
+/// With a control plane of 3, these make 10 Machines.
+pub const WORKERS: (&str, usize) = ("workers", 6);
+pub const INGRESS: (&str, usize) = ("ingress", 1);
+pub const MACHINES: usize = 3 + WORKERS.1 + INGRESS.1;
+
+pub struct Model {
+    /// Each object's kind, name and JSON.
+    pub objects: Vec<(Kind, String, String)>,
+}
+
+pub fn kinds() -> [Kind; 8] {
+    let metal3 = Metal3.kinds();
+    [metal3.host, metal3.machine_template, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, CLUSTER, POOL, SET, MACHINE]
+}
+
+impl Model {
+    pub fn build(management: &Management) -> Result<Self> {
+        let cluster = format!("cluster-{NUMBER}");
+        let site = Site::new(management, NAMESPACE, &Metal3)?;
+        let pools = [WORKERS, INGRESS].map(|(name, size)| PoolSpec::new(&format!("{cluster}-{name}"), size, (0, 1)));
+        site.start(ClusterSpec::named(&cluster).kubeadm().with("settle", "0s").hosts(MACHINES), pools)?;
+        site.wait("the Cluster is available", |state| state.all(CLUSTER).all(|cluster| cluster.is("Available")))?;
+        inspect_hosts(&site)?;
+
+        let mut objects = Vec::new();
+        for kind in kinds() {
+            objects.extend(site.api().list(kind)?.into_iter().map(|object| (kind, object)));
+        }
+        let uids: Vec<_> = objects.iter().map(|(_, object)| object.text("/metadata/uid").to_owned()).collect();
+        // Names and UIDs get the copy's number in them, wherever they stand.
+        let numbered = |text: &str| {
+            let named = text.replace("host-0", &format!("{cluster}-host-0"));
+            uids.iter().fold(named, |text, uid| text.replace(uid, &format!("{NUMBER}{}", &uid[NUMBER.len()..])))
+        };
+        let stored = |(kind, mut object): (Kind, Object)| {
+            json_patch::merge(&mut object.0, &json!({"metadata": {"resourceVersion": null}}));
+            (kind, numbered(object.name()), numbered(&object.to_string()))
+        };
+        Ok(Self { objects: objects.into_iter().map(stored).collect() })
+    }
+
+    /// The mean size of a kind's objects.
+    pub fn bytes(&self, kind: Kind) -> usize {
+        let sizes: Vec<_> = self.objects.iter().filter(|(of, ..)| *of == kind).map(|(.., text)| text.len()).collect();
+        sizes.iter().sum::<usize>() / sizes.len()
+    }
+}
+
+/// The stand-in's hosts have only what scenarios read. A real one also has what its inspection found.
+fn inspect_hosts(site: &Site) -> Result<()> {
+    let (kind, documents) = (Metal3.kinds().host, tools::documents(include_str!("host.yaml"))?);
+    let details = &documents[0];
+    for host in site.api().list(kind)? {
+        site.api().patch(kind, host.name(), details)?;
+        site.api().patch_status(kind, host.name(), &details["status"])?;
+    }
+    Ok(())
+}
