@@ -3,7 +3,7 @@
 mod approve;
 mod cleanup;
 mod complete;
-pub mod connection;
+mod connection;
 mod exit;
 mod hold;
 mod invocation;

@@ -70,7 +70,7 @@ impl Agenda {
                     Group::Pool(pool) => self.wake(Actor::Set(pool, id.set.clone()), soon),
                 }
             }
-            Change::HostFreed(_) => {
+            Change::HostFreed => {
                 for id in self.hostless.clone() {
                     self.wake(Actor::Machine(id), world.now + delay(Some(Phase::In(Stage::WaitingForHost))));
                 }

@@ -155,5 +155,5 @@ pub fn images(site: &Site, version: &str) -> Vec<Edit> {
 }
 
 pub fn control_plane_roll(cluster: usize, version: &str, surges: bool) -> Edit {
-    Edit::ControlPlane { cluster, version: Some(version.into()), claim: None, surges }
+    Edit::ControlPlane { cluster, version: Some(version.into()), surges }
 }

@@ -152,8 +152,7 @@ impl Comparison<'_> {
             let upgrade: Vec<_> = upgrade(&plane.version);
             // The topology holds back its other changes until it hands out the version.
             if !change.causes.is_empty() && upgrade.is_empty() {
-                let edit =
-                    Edit::ControlPlane { cluster: index, version: None, claim: None, surges: !plane.deletes_first };
+                let edit = Edit::ControlPlane { cluster: index, version: None, surges: !plane.deletes_first };
                 self.proposal.edits.push(edit);
             }
             change.causes.extend(upgrade);

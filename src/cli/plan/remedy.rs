@@ -239,7 +239,7 @@ impl Step {
             }
             Self::UpgradeControlPlane(cluster, ref version) => {
                 let surges = site.clusters[cluster].control_plane.as_ref().is_some_and(|plane| !plane.deletes_first);
-                edits.push(Edit::ControlPlane { cluster, version: Some(version.clone()), claim: None, surges });
+                edits.push(Edit::ControlPlane { cluster, version: Some(version.clone()), surges });
             }
             Self::CreateTemplates(id) => {
                 site.clusters[id.0].pools[id.1].sets.iter_mut().for_each(|set| set.template.missing.clear());

@@ -2,7 +2,7 @@
 
 use super::topology::Handout;
 use super::{Change, Group, PoolId, World};
-use crate::model::{Claim, Template};
+use crate::model::Template;
 
 /// A change that the snapshot has no field for. Replicas, strategies and annotations are changed
 /// in the snapshot itself.
@@ -10,8 +10,8 @@ use crate::model::{Claim, Template};
 pub enum Edit {
     /// A pool gets another template. A pool with no set gets its first.
     Pool { pool: PoolId, to: Revision },
-    /// Every Machine of a control plane is replaced. `None` keeps the version or the claim.
-    ControlPlane { cluster: usize, version: Option<String>, claim: Option<Claim>, surges: bool },
+    /// Every Machine of a control plane is replaced. `None` keeps the version.
+    ControlPlane { cluster: usize, version: Option<String>, surges: bool },
     /// A ClusterClass heads for a version, and hands it to `concurrency` pools at a time: first to
     /// those named in `order`, then to the others by name.
     Topology { cluster: usize, version: String, concurrency: u32, order: Vec<String> },
@@ -37,10 +37,9 @@ impl World {
                 self.pool_mut(pool).version = version;
                 self.respecify(pool);
             }
-            Edit::ControlPlane { cluster, version, claim, surges } => {
+            Edit::ControlPlane { cluster, version, surges } => {
                 let Some(plane) = &mut self.site.clusters[cluster].control_plane else { return };
                 plane.version = version.or(plane.version.take());
-                plane.claim = claim.or(plane.claim.take());
                 plane.behind = true;
                 self.clusters[cluster].roll.begin(plane, surges);
                 self.changes.push(Change::Edited(Group::ControlPlane(cluster)));

@@ -114,7 +114,7 @@ impl World {
                 (freed.in_use, freed.reserved_for, freed.phase) = (false, keeper, HostPhase::Available);
                 freed.cleaned_at = Some(now);
                 self.vacant.insert(host?);
-                self.changes.push(Change::HostFreed(host?));
+                self.changes.push(Change::HostFreed);
             }
             Phase::Released => self.remove(id)?,
             Phase::In(_) | Phase::Serving | Phase::Down | Phase::Gone => {}

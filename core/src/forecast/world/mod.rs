@@ -84,7 +84,7 @@ pub enum Change {
     /// The counters in a set's status have caught up with its Machines.
     Counted(PoolId),
     Machine(MachineId, Phase),
-    HostFreed(usize),
+    HostFreed,
 }
 
 /// What Cluster API knows of a Cluster, and a snapshot does not show.
@@ -153,10 +153,6 @@ impl World {
         })
     }
 
-    pub fn sets_of(&self, pool: PoolId) -> impl Iterator<Item = Actor> {
-        self.pool(pool).sets.iter().map(move |set| Actor::Set(pool, set.name.clone()))
-    }
-
     pub fn pool(&self, (cluster, pool): PoolId) -> &Pool {
         &self.site.clusters[cluster].pools[pool]
     }
@@ -167,8 +163,12 @@ impl World {
 
     pub fn rack(&mut self, host: Host) {
         self.vacant.insert(self.site.hosts.len());
-        self.changes.push(Change::HostFreed(self.site.hosts.len()));
+        self.changes.push(Change::HostFreed);
         self.site.hosts.push(host);
+    }
+
+    fn sets_of(&self, pool: PoolId) -> impl Iterator<Item = Actor> {
+        self.pool(pool).sets.iter().map(move |set| Actor::Set(pool, set.name.clone()))
     }
 
     fn set(&self, pool: PoolId, name: &str) -> Option<&MachineSet> {

@@ -20,8 +20,7 @@ impl World {
         let upgrading = count(pools.clone().filter(|(_, pool)| has_other_versions(pool)));
         if plane.version != version {
             let surges = !state.roll.deletes_first;
-            return (upgrading == 0)
-                .then(|| self.edit(Edit::ControlPlane { cluster: index, version, claim: None, surges }));
+            return (upgrading == 0).then(|| self.edit(Edit::ControlPlane { cluster: index, version, surges }));
         }
         let mut waiting: Vec<_> = pools.filter(|(_, pool)| pool.version != version).collect();
         let order = &state.handout.order;
