@@ -4,6 +4,7 @@
 //! approvals are given at once. Holds stay, and Nodes that are down stay down.
 
 pub mod agenda;
+mod obstacle;
 mod outcome;
 mod recorder;
 mod run;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::outcome::{Approval, Forecast, Lane, MachineSpan, Obstacle, Scaling, Span};
+use super::obstacle;
+use super::outcome::{Approval, Forecast, Lane, MachineSpan, Scaling, Span};
 use super::world::{Change, Group, MachineId, Phase, PoolId, World};
 use crate::model::{Stage, count};
-use crate::plan::{Hold, Reason, preflight_failures};
+use crate::plan::{Hold, Reason};
 
 /// The end of a span that is still open.
 const OPEN: Timestamp = Timestamp::MAX;
@@ -54,9 +55,9 @@ impl Recorder {
         match change {
             Change::Machine(id, phase) => self.note_phase(id, *phase, world.now),
             Change::Set { pool, from, to, .. } if from != to => {
-                let sets = world.pool(*pool);
-                let old = sets.old_sets().iter().map(|set| set.replicas).sum();
-                let scaling = Scaling { at: world.now, old, new: sets.new_set().map_or(0, |set| set.replicas) };
+                let scaled = world.pool(*pool);
+                let old = scaled.old_sets().iter().map(|set| set.replicas).sum();
+                let scaling = Scaling { at: world.now, old, new: scaled.new_set().map_or(0, |set| set.replicas) };
                 let scalings = &mut self.lane(Group::Pool(*pool)).scalings;
                 if scalings.last() != Some(&scaling) {
                     scalings.push(scaling);
@@ -104,13 +105,10 @@ impl Recorder {
             cut_off(&mut lane.machines, end);
             cut_off(&mut lane.holds, end);
             lane.obstacle = match group {
-                Group::ControlPlane(cluster) => control_plane_obstacle(world, cluster),
+                Group::ControlPlane(cluster) => obstacle::of_control_plane(world, cluster),
                 Group::Pool(pool) => {
-                    let ends = lane.down.iter().skip(1).map(|(at, _)| *at).chain([end]);
-                    for ((from, down), to) in lane.down.iter().zip(ends) {
-                        node_time_lost += to.duration_since(*from) * i32::try_from(*down).unwrap_or(i32::MAX);
-                    }
-                    pool_obstacle(world, pool, self.held.remove(&pool))
+                    node_time_lost += time_down(&lane, end);
+                    obstacle::of_pool(world, pool, self.held.remove(&pool))
                 }
             };
             Some(lane)
@@ -176,6 +174,13 @@ fn cut_off<T>(spans: &mut Vec<Span<T>>, end: Timestamp) {
     });
 }
 
+/// The sum, over the lane's nodes, of the time that each was down.
+fn time_down(lane: &Lane, end: Timestamp) -> SignedDuration {
+    let ends = lane.down.iter().skip(1).map(|(at, _)| *at).chain([end]);
+    let stretches = lane.down.iter().zip(ends);
+    stretches.map(|(&(from, down), to)| to.duration_since(from) * i32::try_from(down).unwrap_or(i32::MAX)).sum()
+}
+
 fn down(world: &World, group: Group) -> u32 {
     match group {
         Group::ControlPlane(cluster) => {
@@ -189,46 +194,4 @@ fn down(world: &World, group: Group) -> u32 {
             pool.replicas.saturating_sub(count(pool.machines().filter(|machine| machine.is_serving())))
         }
     }
-}
-
-fn control_plane_obstacle(world: &World, index: usize) -> Option<Obstacle> {
-    let (cluster, group) = (&world.site.clusters[index], Group::ControlPlane(index));
-    let version = &cluster.control_plane.as_ref()?.version;
-    let awaits_version = cluster.topology.as_ref().is_some_and(|topology| Some(&topology.version) != version.as_ref());
-    let has_work = world.control_plane_has_work(index);
-    if cluster.paused {
-        return (has_work || awaits_version).then_some(Obstacle::Paused);
-    }
-    let idle = || if has_work { Some(failed(world, group)) } else { awaits_version.then_some(Obstacle::AwaitsVersion) };
-    stuck(world, group).or_else(idle)
-}
-
-fn pool_obstacle(world: &World, id: PoolId, held: Option<Hold>) -> Option<Obstacle> {
-    let (cluster, pool, group) = (&world.site.clusters[id.0], world.pool(id), Group::Pool(id));
-    let version = cluster.topology.as_ref().filter(|_| pool.from_topology).map(|topology| &topology.version);
-    let awaits_version = version.is_some_and(|version| Some(version) != pool.version.as_ref());
-    let stuck = stuck(world, group);
-    let has_work = pool.has_old() || world.has_pending_template(id) || count(pool.machines()) != pool.replicas;
-    if !has_work && stuck.is_none() {
-        return awaits_version.then_some(Obstacle::AwaitsVersion);
-    }
-    if cluster.paused || pool.frozen || pool.paused {
-        return Some(Obstacle::Paused);
-    }
-    let short = pool.new_set().filter(|new| count(&new.machines) < new.replicas);
-    let preflight = short.map(|new| Obstacle::Preflight(preflight_failures(cluster, &new.template)));
-    let rest = || if pool.on_delete { Obstacle::OnDelete } else { failed(world, group) };
-    Some(held.map(Obstacle::Held).or(stuck).or(preflight).unwrap_or_else(rest))
-}
-
-fn stuck(world: &World, group: Group) -> Option<Obstacle> {
-    world.machines(group).into_iter().find_map(|id| match world.phase(&id) {
-        Phase::In(stage) => Some(Obstacle::Stuck(MachineSpan { name: id.name, stage })),
-        _ => None,
-    })
-}
-
-fn failed(world: &World, group: Group) -> Obstacle {
-    let down = world.machines(group).into_iter().filter(|id| world.phase(id) == Phase::Down);
-    Obstacle::Down(down.map(|id| id.name).collect())
 }

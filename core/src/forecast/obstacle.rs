@@ -1,0 +1,51 @@
+//! Why a control plane or a pool has not finished, once nothing moves any more.
+
+use super::outcome::{MachineSpan, Obstacle};
+use super::world::{Group, Phase, PoolId, World};
+use crate::model::count;
+use crate::plan::{Hold, preflight_failures};
+
+pub fn of_control_plane(world: &World, index: usize) -> Option<Obstacle> {
+    let (cluster, group) = (&world.site.clusters[index], Group::ControlPlane(index));
+    let version = &cluster.control_plane.as_ref()?.version;
+    let awaits_version = cluster.topology.as_ref().is_some_and(|topology| Some(&topology.version) != version.as_ref());
+    let has_work = world.control_plane_has_work(index);
+    if cluster.paused {
+        return (has_work || awaits_version).then_some(Obstacle::Paused);
+    }
+    match stuck(world, group) {
+        Some(stuck) => Some(stuck),
+        None if has_work => Some(machines_down(world, group)),
+        None => awaits_version.then_some(Obstacle::AwaitsVersion),
+    }
+}
+
+pub fn of_pool(world: &World, id: PoolId, held: Option<Hold>) -> Option<Obstacle> {
+    let (cluster, pool, group) = (&world.site.clusters[id.0], world.pool(id), Group::Pool(id));
+    let version = cluster.topology.as_ref().filter(|_| pool.from_topology).map(|topology| &topology.version);
+    let awaits_version = version.is_some_and(|version| Some(version) != pool.version.as_ref());
+    let stuck = stuck(world, group);
+    let has_work = pool.has_old() || world.has_pending_template(id) || count(pool.machines()) != pool.replicas;
+    if !has_work && stuck.is_none() {
+        return awaits_version.then_some(Obstacle::AwaitsVersion);
+    }
+    if cluster.paused || pool.frozen || pool.paused {
+        return Some(Obstacle::Paused);
+    }
+    let short = pool.new_set().filter(|new| count(&new.machines) < new.replicas);
+    let preflight = short.map(|new| Obstacle::Preflight(preflight_failures(cluster, &new.template)));
+    let rest = || if pool.on_delete { Obstacle::OnDelete } else { machines_down(world, group) };
+    Some(held.map(Obstacle::Held).or(stuck).or(preflight).unwrap_or_else(rest))
+}
+
+fn stuck(world: &World, group: Group) -> Option<Obstacle> {
+    world.machines(group).into_iter().find_map(|id| match world.phase(&id) {
+        Phase::In(stage) => Some(Obstacle::Stuck(MachineSpan { name: id.name, stage })),
+        _ => None,
+    })
+}
+
+fn machines_down(world: &World, group: Group) -> Obstacle {
+    let down = world.machines(group).into_iter().filter(|id| world.phase(id) == Phase::Down);
+    Obstacle::Down(down.map(|id| id.name).collect())
+}
