@@ -16,6 +16,7 @@ mod reference;
 mod sight;
 mod status;
 mod target;
+mod times;
 mod wait;
 
 use std::ffi::OsString;

@@ -43,3 +43,22 @@ impl Times {
 pub fn forecast(site: &Site, edits: &[Edit], times: Times, pacing: Pacing, start: Timestamp) -> Forecast {
     run::Run::new(site.clone(), edits, times, pacing, start).finish()
 }
+
+/// A [`forecast`] in which each topology also hands out its version, in the order that its Cluster gives.
+pub fn forecast_with_topologies(
+    site: &Site,
+    edits: &[Edit],
+    times: Times,
+    pacing: Pacing,
+    start: Timestamp,
+) -> Forecast {
+    let (mut site, mut edits) = (site.clone(), edits.to_vec());
+    for (index, cluster) in site.clusters.iter_mut().enumerate() {
+        let Some(topology) = &cluster.topology else { continue };
+        let (concurrency, order) = (cluster.upgrade_concurrency, cluster.upgrade_order.clone());
+        // A pool whose upgrade is deferred is not in the order, and keeps its version.
+        cluster.pools.iter_mut().for_each(|pool| pool.from_topology &= order.contains(&pool.name));
+        edits.push(Edit::Topology { cluster: index, version: topology.version.clone(), concurrency, order });
+    }
+    run::Run::new(site, &edits, times, pacing, start).finish()
+}

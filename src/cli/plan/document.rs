@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::times::Times;
+use crate::cli::times::Times;
 use crate::manifests::fields::Difference;
 
 #[derive(Debug, Serialize)]

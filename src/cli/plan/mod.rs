@@ -3,7 +3,6 @@
 
 mod causes;
 mod document;
-mod estimate;
 mod live;
 mod offline;
 mod proposal;
@@ -12,7 +11,6 @@ mod render;
 mod report;
 mod svg;
 mod timeline;
-mod times;
 mod topology;
 
 use std::collections::BTreeSet;
@@ -23,10 +21,9 @@ use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-pub use self::estimate::{Estimate, Estimates};
-use super::connection;
 use super::exit::Exit;
 use super::output::Output;
+use super::{connection, times};
 use crate::capi::Store;
 use crate::manifests::{self, Objects};
 

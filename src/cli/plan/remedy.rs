@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use pacer_core::forecast::{Edit, Forecast, Group, Obstacle, Pacing, PoolId, Revision};
+use pacer_core::forecast::{Edit, Forecast, Group, Obstacle, Pacing, PoolId, Revision, forecast_with_topologies};
 use pacer_core::model::{Claim, Host, Machine, Site, Stage, Template, Test};
 use pacer_core::names::{FORGIVE, HOLD_PREFIX, PREFIX};
 use pacer_core::plan::Reason;
@@ -13,9 +13,8 @@ use pacer_core::text::{counted, some_of};
 use pacer_core::version::Version;
 
 use super::document::Remedy;
-use super::estimate::{forecast, whole};
-use super::times::Times;
 use crate::cli::page::harmless;
+use crate::cli::times::{Times, whole_second};
 
 /// Bounds the search on a large site. What is found by then still finishes, but may have a step to spare.
 const MOST_FORECASTS: u32 = 48;
@@ -90,7 +89,7 @@ impl Search<'_> {
         steps.retain(|_, count| *count > 0);
         (!steps.is_empty()).then(|| Remedy {
             steps: self.words(&steps),
-            finish: whole(outcome.end),
+            finish: whole_second(outcome.end),
             most_down: outcome.most_down,
         })
     }
@@ -101,7 +100,7 @@ impl Search<'_> {
         for (step, &count) in steps {
             (0..count).for_each(|_| step.take(&mut site, &mut edits, self.start));
         }
-        Some(forecast(&site, &edits, self.times, Pacing::Paced, self.start))
+        Some(forecast_with_topologies(&site, &edits, self.times.for_forecast(), Pacing::Paced, self.start))
     }
 
     fn candidates(&self, outcome: &Forecast, taken: &Steps, means: Means) -> BTreeSet<Step> {

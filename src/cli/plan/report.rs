@@ -3,27 +3,26 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use pacer_core::forecast::{self, Forecast, Group, MachineSpan, Pacing};
+use pacer_core::forecast::{self, Forecast, Group, MachineSpan, Pacing, forecast_with_topologies};
 use pacer_core::model::{Site, Stage};
 use pacer_core::settings::{self, Settings};
 use pacer_core::text::{plain, some_of};
 
 use super::document::{Approval, Lane, Level, Obstacle, Outcome, Plan, Span};
-use super::estimate::{forecast, whole};
 use super::proposal::Proposal;
 use super::remedy;
-use super::times::{Flags, Times};
 use crate::capi::kind;
 use crate::cli::page::harmless;
+use crate::cli::times::{Flags, Times, whole_second};
 
 /// A shorter pause is the controllers handing over, and no wait worth showing.
 const BLINK: SignedDuration = SignedDuration::from_secs(5);
 
 pub fn plan(proposal: &Proposal, flags: Flags, start: Timestamp) -> Plan {
     let Proposal { site, edits, .. } = proposal;
-    let (times, start) = (Times::of(site, flags), whole(start));
-    let [paced, alone] =
-        [Pacing::Paced, Pacing::ClusterApiAlone].map(|pacing| forecast(site, edits, times, pacing, start));
+    let (times, start) = (Times::of(site, flags), whole_second(start));
+    let [paced, alone] = [Pacing::Paced, Pacing::ClusterApiAlone]
+        .map(|pacing| forecast_with_topologies(site, edits, times.for_forecast(), pacing, start));
     let mut lanes: Vec<_> = paced.lanes.iter().collect();
     lanes.sort_by_key(|lane| {
         let begins = lane.active.as_ref().map_or(Timestamp::MAX, |active| active.from);
@@ -32,7 +31,7 @@ pub fn plan(proposal: &Proposal, flags: Flags, start: Timestamp) -> Plan {
     let approval = |stop: &forecast::Approval| {
         let cluster = &site.clusters[stop.pool.0];
         let (namespace, pool) = (plain(&cluster.namespace), plain(&cluster.pools[stop.pool.1].name));
-        Approval { namespace, pool, at: whole(stop.at), revision: stop.revision, canary: stop.canary }
+        Approval { namespace, pool, at: whole_second(stop.at), revision: stop.revision, canary: stop.canary }
     };
     Plan {
         api_version: "capi-pacer.io/v1",
@@ -58,11 +57,11 @@ fn outcome(forecast: &Forecast) -> Outcome {
     }
     let levels = changes.into_iter().filter(|(_, change)| *change != 0).scan(0, |sum, (at, change)| {
         *sum += change;
-        Some(Level { from: whole(at), workers: u32::try_from(*sum).unwrap_or(0) })
+        Some(Level { from: whole_second(at), workers: u32::try_from(*sum).unwrap_or(0) })
     });
     Outcome {
-        finish: forecast.finish().map(whole),
-        end: whole(forecast.end),
+        finish: forecast.finish().map(whole_second),
+        end: whole_second(forecast.end),
         most_down: forecast.most_down,
         node_hours_lost: (forecast.node_time_lost.as_secs_f64() / 36.0).round() / 100.0,
         down: levels.collect(),
@@ -94,8 +93,8 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
         in_place: change.map(|change| change.in_place.clone()).unwrap_or_default(),
         created: lane.created,
         deleted: lane.deleted,
-        start: lane.active.as_ref().map(|active| whole(active.from)),
-        end: lane.active.as_ref().map(|active| whole(active.to)),
+        start: lane.active.as_ref().map(|active| whole_second(active.from)),
+        end: lane.active.as_ref().map(|active| whole_second(active.to)),
         most_down: lane.most_down(),
         obstacle: lane.obstacle.as_ref().map(obstacle),
         spans: spans(lane),
@@ -106,17 +105,18 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
 fn spans(lane: &forecast::Lane) -> Vec<Span> {
     let mut edges = BTreeMap::<Timestamp, i32>::new();
     for machine in lane.machines.iter().filter(|span| span.what.stage != Stage::WaitingForHost) {
-        *edges.entry(whole(machine.from)).or_default() += 1;
-        *edges.entry(whole(machine.to)).or_default() -= 1;
+        *edges.entry(whole_second(machine.from)).or_default() += 1;
+        *edges.entry(whole_second(machine.to)).or_default() -= 1;
     }
     for edge in lane.holds.iter().flat_map(|hold| [hold.from, hold.to]) {
-        edges.entry(whole(edge)).or_default();
+        edges.entry(whole_second(edge)).or_default();
     }
     let (mut spans, mut moving) = (Vec::<Span>::new(), 0);
     for ((&from, change), &to) in edges.iter().zip(edges.keys().skip(1)) {
         moving += change;
-        let hold = lane.holds.get(lane.holds.partition_point(|hold| whole(hold.to) <= from));
-        let reason = hold.filter(|hold| moving == 0 && whole(hold.from) <= from).map(|hold| hold.what.to_string());
+        let hold = lane.holds.get(lane.holds.partition_point(|hold| whole_second(hold.to) <= from));
+        let reason =
+            hold.filter(|hold| moving == 0 && whole_second(hold.from) <= from).map(|hold| hold.what.to_string());
         match spans.last_mut() {
             Some(last) if moving == 0 && last.to == from && to.duration_since(from) < BLINK => last.to = to,
             _ if moving == 0 && reason.is_none() => {}

@@ -4,6 +4,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::document::Lane;
 use super::*;
+use crate::cli::status::document::Estimate;
+use crate::cli::status::estimate::estimates;
 
 const SITE: &str = include_str!("../../../docs/examples/site.yaml");
 const UPGRADE: &str = include_str!("../../../docs/examples/upgrade.yaml");
@@ -204,9 +206,9 @@ fn status_estimates_what_plan_forecasts() {
     proposal.site.clusters[0].upgrade_concurrency = 2;
     let start = START.parse().unwrap();
     let finish = report::plan(&proposal, times::Flags::default(), start).paced.finish;
-    assert_eq!(estimate::estimates(&proposal.site, start), [Some(Estimate { finish })]);
+    assert_eq!(estimates(&proposal.site, start), [Some(Estimate { finish })]);
     assert_eq!(finish.unwrap().duration_since(start).as_mins(), 60);
-    assert_eq!(estimate::estimates(&propose(&[CLASSY]).unwrap().site, start), [None]);
+    assert_eq!(estimates(&propose(&[CLASSY]).unwrap().site, start), [None]);
 }
 
 #[test]

@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use pacer_core::text::counted;
 
 use super::document::{Lane, Outcome, Plan};
-use super::times::{Source, Time};
 use crate::cli::page::age;
+use crate::cli::times::{Source, Time};
 use crate::manifests::fields::Difference;
 
 const DAY: i64 = 86_400;

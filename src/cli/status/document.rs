@@ -6,7 +6,6 @@ use pacer_core::plan::Reason;
 use serde::Serialize;
 
 use crate::cli::lease::Manager;
-use crate::cli::plan::Estimate;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +31,12 @@ pub struct Cluster {
     pub estimate: Option<Estimate>,
     pub holds: Vec<Hold>,
     pub pools: Vec<Pool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Estimate {
+    /// `None` if it cannot finish as things stand.
+    pub finish: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,6 +1,7 @@
 //! `status`: a sight of the cluster is surveyed into a document, which is printed or rendered.
 
 pub mod document;
+pub mod estimate;
 pub mod progress;
 mod render;
 mod survey;
@@ -12,12 +13,12 @@ use clap::Args;
 use jiff::Timestamp;
 use terminal_size::{Height, terminal_size};
 
+use self::estimate::Estimates;
 use self::render::render;
 pub use self::survey::Question;
 use super::connection::{self, Connection};
 use super::output::{self, Format, Output};
 use super::page::DIM;
-use super::plan::Estimates;
 use super::sight::{Follower, Sight};
 
 #[derive(Args, Debug)]

@@ -1,7 +1,7 @@
 //! How long a rebuild takes here: from a flag, else from the site's history, else a default.
 
 use clap::Args;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast;
 use pacer_core::model::{Cluster, Machine, Site};
 use pacer_core::settings::parse_duration;
@@ -69,16 +69,16 @@ impl Times {
         };
         let by_hosts = median(site.hosts.iter().filter_map(|host| host.provision_time), Source::Hosts);
         // With no word from the hosts, a Machine's whole build counts as provisioning.
-        let whole = median(machines().filter_map(built), Source::Machines);
+        let builds = median(machines().filter_map(built), Source::Machines);
         let joined = |machine: &Machine| Some(built(machine)? - site.hosts.get(machine.host?)?.provision_time?);
         let join = match by_hosts {
             Some(_) => median(machines().filter_map(joined), Source::Machines),
-            None => whole.filter(|_| flags.provision.is_none()).map(|whole| Time { seconds: 0, ..whole }),
+            None => builds.filter(|_| flags.provision.is_none()).map(|builds| Time { seconds: 0, ..builds }),
         };
         Self {
             drain: choose(flags.drain, None, 2),
             clean: choose(flags.clean, median(site.hosts.iter().filter_map(|host| host.clean_time), Source::Hosts), 5),
-            provision: choose(flags.provision, by_hosts.or(whole), 10),
+            provision: choose(flags.provision, by_hosts.or(builds), 10),
             join: choose(flags.join, join, 3),
         }
     }
@@ -88,6 +88,11 @@ impl Times {
             [self.drain, self.clean, self.provision, self.join].map(|time| SignedDuration::from_secs(time.seconds));
         forecast::Times { drain, clean, provision, join }
     }
+}
+
+/// A forecast's time as it is reported.
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 fn median(samples: impl Iterator<Item = SignedDuration>, source: Source) -> Option<Time> {

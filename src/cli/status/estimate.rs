@@ -1,0 +1,42 @@
+//! The forecast of what is under way, cut down to what `status` shows of it.
+
+use jiff::Timestamp;
+use pacer_core::forecast::{Pacing, forecast_with_topologies};
+use pacer_core::model::Site;
+
+use super::document::{Estimate, Status};
+use crate::cli::times::{Flags, Times, whole_second};
+
+/// Made anew only when the site changes, so that a watch that has nothing to tell stays quiet.
+#[derive(Default)]
+pub struct Estimates {
+    site: Site,
+    by_cluster: Vec<Option<Estimate>>,
+}
+
+impl Estimates {
+    pub fn add_to(&mut self, status: &mut Status, site: &Site, now: Timestamp) {
+        if self.site != *site {
+            *self = Self { site: site.clone(), by_cluster: estimates(site, now) };
+        }
+        for shown in &mut status.clusters {
+            let index = site.clusters.iter().position(|c| c.namespace == shown.namespace && c.name == shown.name);
+            shown.estimate = index.and_then(|index| self.by_cluster[index]);
+        }
+    }
+}
+
+/// For each Cluster that has something left to do.
+pub fn estimates(site: &Site, now: Timestamp) -> Vec<Option<Estimate>> {
+    let times = Times::of(site, Flags::default()).for_forecast();
+    let forecast = forecast_with_topologies(site, &[], times, Pacing::Paced, now);
+    let of_cluster = |index| {
+        let lanes = || forecast.lanes.iter().filter(move |lane| lane.group.cluster() == index);
+        if lanes().any(|lane| lane.obstacle.is_some()) {
+            return Some(Estimate { finish: None });
+        }
+        let end = lanes().filter_map(|lane| Some(lane.active.as_ref()?.to)).max()?;
+        Some(Estimate { finish: Some(whole_second(end)) })
+    };
+    (0..site.clusters.len()).map(of_cluster).collect()
+}
