@@ -7,6 +7,7 @@ pub mod agenda;
 mod obstacle;
 mod outcome;
 mod recorder;
+pub mod remedy;
 mod run;
 pub mod world;
 

@@ -41,7 +41,7 @@ pub fn plan(proposal: &Proposal, flags: Flags, start: Timestamp) -> Plan {
         cluster_api_alone: outcome(&alone),
         lanes: lanes.into_iter().map(|forecast| lane(proposal, forecast)).collect(),
         approvals: paced.approvals.iter().map(approval).collect(),
-        remedies: remedy::find(site, edits, times, &paced),
+        remedies: remedy::find(site, edits, times.for_forecast(), &paced),
         times,
         notes: proposal.notes.iter().cloned().chain(notes(site, &paced)).map(|note| harmless(&note)).collect(),
     }
