@@ -5,7 +5,7 @@ use pacer_core::model::{Machine, MachineSet, Pool};
 use pacer_core::{names, text};
 use serde_json::json;
 
-use super::proposal::{Change, rolls_after};
+use super::objects::rolls_after;
 use crate::capi::{Object, kind};
 use crate::manifests::fields::{Difference, differences};
 use crate::manifests::{Id, Objects};
@@ -35,6 +35,14 @@ const CONTROL_PLANE_KEEPS_FOR: [&str; 13] = [
     "spec.kubeadmConfigSpec.joinConfiguration.timeouts.controlPlaneComponentHealthCheckSeconds",
     "spec.kubeadmConfigSpec.joinConfiguration.discovery",
 ];
+
+/// What the edits do to a control plane or a pool.
+#[derive(Default)]
+pub struct Change {
+    /// The fields for which its Machines are replaced.
+    pub causes: Vec<Difference>,
+    pub in_place: Vec<Difference>,
+}
 
 /// The name of the set that is up to date, if any is, and why the Machines of the others are not.
 pub fn of_pool(pool: &Pool, object: &Object, objects: &Objects, start: Timestamp) -> (Option<String>, Vec<Difference>) {

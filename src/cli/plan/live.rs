@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use pacer_core::text::some_of;
 
 use super::Present;
-use super::proposal::templates_of;
+use super::objects::templates_of;
 use crate::capi::{Listing, Snapshot, host_kinds, kind, object_name, read};
 use crate::cli::connection::Connection;
 use crate::manifests::{Id, Manifest, Objects, is_control_plane, to_current};

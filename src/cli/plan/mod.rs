@@ -4,6 +4,7 @@
 mod causes;
 mod document;
 mod live;
+mod objects;
 mod offline;
 mod proposal;
 mod remedy;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use pacer_core::model::{Claim, Cluster, HostPhase, Machine, Site};
 use pacer_core::text::{plain, some_of};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::proposal::{OWNING_POOL, check_size, rolls_after, set_for, templates_of};
+use super::objects::{OWNING_POOL, assumed, at_rest, check_size, rolls_after, set_for, templates_of};
 use super::{Present, topology};
 use crate::capi::{Object, kind};
 use crate::manifests::fields::take;
@@ -30,7 +30,8 @@ pub fn read(manifests: &mut Vec<Manifest>, namespace: Option<String>) -> Result<
     let mut objects = Objects::new();
     for manifest in std::mem::take(manifests) {
         let is_new_pool = has_saved_pools && manifest.kind == kind::POOL && !manifest.is_saved();
-        if is_new_pool || manifest.kind == kind::CLASS && !manifest.is_saved() || objects.contains_key(&manifest.id()) {
+        let is_edited_class = manifest.kind == kind::CLASS && !manifest.is_saved();
+        if is_new_pool || is_edited_class || objects.contains_key(&manifest.id()) {
             manifests.push(manifest);
         } else if manifest.kind != kind::CLASS {
             overlay(&mut objects, &manifest)?;
@@ -44,20 +45,6 @@ pub fn read(manifests: &mut Vec<Manifest>, namespace: Option<String>) -> Result<
     notes.extend(assume_templates(&mut objects, manifests));
     let place = namespace.as_ref().map_or("the files".to_owned(), |namespace| format!("namespace {namespace}"));
     Ok(Present { objects, store: None, namespaces: namespace.into_iter().collect(), place, notes })
-}
-
-/// An object that no file has.
-pub fn assumed(id: &Id, labels: &[(&str, &str)], spec: Value) -> Object {
-    let mut object = Object { spec, ..Object::default() };
-    (object.metadata.name, object.metadata.namespace) = (Some(id.name.clone()), Some(id.namespace.clone()));
-    object.metadata.labels = Some(labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect());
-    object
-}
-
-/// The status of a control plane that is as its spec asks.
-pub fn at_rest(spec: &Value) -> Value {
-    let all = &spec["replicas"];
-    json!({"version": spec["version"], "replicas": all, "upToDateReplicas": all, "availableReplicas": all})
 }
 
 fn note(what: &str, about: impl IntoIterator<Item = impl AsRef<str>>, so: &str) -> Option<String> {

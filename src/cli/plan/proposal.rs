@@ -6,20 +6,21 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use pacer_core::forecast::{Edit, Group, Revision};
 use pacer_core::model::{Cluster, Site};
-use pacer_core::names;
 use pacer_core::text::time;
 use serde_json::json;
 
-use super::offline::{assume_hosts, assumed};
+use super::Present;
+use super::causes::{self, Change};
+use super::objects::{check_size, rolls_after, set_for};
+use super::offline::assume_hosts;
 use super::topology::{CLASS_TEMPLATE, Topology};
-use super::{Present, causes};
 use crate::capi::{Entry, Listing, Object, Snapshot, Store, kind};
-use crate::manifests::fields::{Difference, differences, get};
+use crate::manifests::fields::differences;
 use crate::manifests::{Id, Manifest, Objects, is_control_plane, of_kind, overlay};
 use crate::scope::Scope;
 
-pub const OWNING_POOL: &str = "cluster.x-k8s.io/deployment-name";
-const MOST_MACHINES: u64 = 20_000;
+/// The revision of the extra set that shows what a pool's next set would be.
+const NEXT_REVISION: u64 = u64::MAX;
 
 #[derive(Default)]
 pub struct Proposal {
@@ -29,13 +30,6 @@ pub struct Proposal {
     pub changes: BTreeMap<Group, Change>,
     /// What was assumed, or may surprise.
     pub notes: Vec<String>,
-}
-
-#[derive(Default)]
-pub struct Change {
-    /// The fields for which its Machines are replaced.
-    pub causes: Vec<Difference>,
-    pub in_place: Vec<Difference>,
 }
 
 struct Comparison<'a> {
@@ -111,10 +105,11 @@ fn snapshot(store: Option<Store>, objects: &Objects) -> Site {
     for (id, object) in objects {
         store.put(&id.kind, &id.namespace, &id.name, Entry::of(&id.kind, object));
         if id.kind == kind::POOL {
-            let next = set_for(object, &format!("{} next", id.name), u64::MAX);
+            let next = set_for(object, &format!("{} next", id.name), NEXT_REVISION);
             store.put(&kind::SET, &id.namespace, next.name(), Entry::of(&kind::SET, &next));
         }
     }
+    // Nothing more will be listed, and each kind that is marked complete may refer to further kinds.
     loop {
         let Snapshot { site, kinds } = Snapshot::of(&store, &Scope::default());
         let kinds = kinds.into_iter().chain(kind::FIXED).filter(|kind| store.listing(kind).is_none());
@@ -161,7 +156,8 @@ impl Comparison<'_> {
 
         for (position, pool) in cluster.pools.iter_mut().enumerate() {
             let id = Id::new(&kind::POOL, &cluster.namespace, &pool.name);
-            let (Some(object), Some(next)) = (self.after.get(&id), pool.sets.pop_if(|set| set.revision == u64::MAX))
+            let (Some(object), Some(next)) =
+                (self.after.get(&id), pool.sets.pop_if(|set| set.revision == NEXT_REVISION))
             else {
                 continue;
             };
@@ -189,40 +185,4 @@ impl Comparison<'_> {
             self.proposal.notes.push(format!("{name} rolls at its rollout.after. To see that, give --start {after}."));
         }
     }
-}
-
-pub fn rolls_after(object: &Object) -> Option<Timestamp> {
-    get(&object.spec, "rollout.after").as_str()?.parse().ok()
-}
-
-/// The set that Cluster API would make for a pool.
-pub fn set_for(pool: &Object, name: &str, revision: u64) -> Object {
-    let spec = &pool.spec;
-    let spec = json!({"clusterName": spec["clusterName"], "replicas": 0, "deletion": spec["deletion"], "template": spec["template"]});
-    let mut set = assumed(&Id::new(&kind::SET, pool.namespace(), name), &[(OWNING_POOL, pool.name())], spec);
-    set.metadata.annotations.clone_from(&pool.metadata.annotations);
-    set.metadata.annotations.get_or_insert_default().insert(names::REVISION.to_owned(), revision.to_string());
-    set
-}
-
-/// The templates that a pool, a set or a control plane makes its Machines from.
-pub fn templates_of(id: &Id, object: &Object) -> impl Iterator<Item = Id> + use<> {
-    const PATHS: [&str; 4] = [
-        "template.spec.infrastructureRef",
-        "template.spec.bootstrap.configRef",
-        "machineTemplate.spec.infrastructureRef",
-        "infrastructureTemplate",
-    ];
-    PATHS.map(|path| id.follow(get(&object.spec, path))).into_iter().flatten()
-}
-
-pub fn check_size(objects: &Objects) -> Result<()> {
-    let total = |is_counted: &dyn Fn(&Id) -> bool| {
-        let counted = objects.iter().filter(|(id, _)| is_counted(id));
-        counted.filter_map(|(_, object)| object.spec["replicas"].as_u64()).fold(0, u64::saturating_add)
-    };
-    let machines =
-        total(&|id| id.kind == kind::POOL || is_control_plane(&id.kind)).max(total(&|id| id.kind == kind::SET));
-    ensure!(machines <= MOST_MACHINES, "the replicas come to {machines}, and a plan takes up to {MOST_MACHINES}");
-    Ok(())
 }

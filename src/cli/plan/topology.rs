@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::offline::{assumed, at_rest};
+use super::objects::{assumed, at_rest};
 use crate::capi::{Kind, Object, kind};
 use crate::manifests::fields::{Difference, differences, get, items, set};
 use crate::manifests::{Id, Objects, of_kind};
