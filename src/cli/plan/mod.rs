@@ -1,6 +1,7 @@
 //! `plan`: the present and the manifests make a proposal, the proposal is forecast, and the forecast
 //! is reported as a document, which is printed or drawn.
 
+mod axis;
 mod causes;
 mod document;
 mod live;
@@ -11,8 +12,8 @@ mod remedy;
 mod render;
 mod report;
 mod svg;
-mod timeline;
 mod topology;
+mod words;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -4,8 +4,9 @@ use anstyle::Style;
 use jiff::tz::TimeZone;
 use unicode_width::UnicodeWidthStr;
 
+use super::axis::Axis;
 use super::document::{Lane, Outcome, Plan};
-use super::timeline::{Axis, COMPARED, approvals, comparison, edit, headline, lasted, sources, verdict, waits_for};
+use super::words::{COMPARED, approvals, comparison, edit, headline, lasted, sources, verdict, waits_for};
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, WIDTH};
 
 /// The column at which the timeline starts.

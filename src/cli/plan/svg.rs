@@ -5,17 +5,21 @@ use jiff::tz::TimeZone;
 use pacer_core::text::some_of;
 use unicode_width::UnicodeWidthStr;
 
+use super::axis::Axis;
 use super::document::{Lane, Outcome, Plan};
-use super::timeline::{Axis, COMPARED, approvals, clock, comparison, edit, headline, sources, verdict, waits_for};
+use super::words::{COMPARED, approvals, clock, comparison, edit, headline, sources, verdict, waits_for};
 
 const WIDTH: usize = 960;
 const MARGIN: usize = 28;
 /// Where the timeline starts.
 const CHART: usize = 190;
+/// The width of a column of the key, and of the figures.
+const COLUMN: usize = 190;
 const ROW: usize = 30;
 const LINE: usize = 20;
 /// A generous width for one character.
 const CHARACTER: usize = 8;
+/// The height of a graph of the workers that are down.
 const GRAPH: usize = 44;
 
 const INK: &str = "#1f2933";
@@ -122,13 +126,13 @@ impl Picture {
             (WORKERS, "workers rebuilding"),
             (RULE, "waiting, and for what"),
         ];
-        for (x, (colour, meaning)) in (CHART..).step_by(190).zip(key) {
+        for (x, (colour, meaning)) in (CHART..).step_by(COLUMN).zip(key) {
             self.rectangle((x, self.y - 10), (12, 12), colour);
             self.text((x + 18, self.y), FAINT, r#"font-size="11""#, meaning);
         }
         if !plan.approvals.is_empty() {
-            self.diamond(CHART + 3 * 190 + 6, self.y - 4);
-            self.text((CHART + 3 * 190 + 18, self.y), FAINT, r#"font-size="11""#, "approval");
+            self.diamond(CHART + 3 * COLUMN + 6, self.y - 4);
+            self.text((CHART + 3 * COLUMN + 18, self.y), FAINT, r#"font-size="11""#, "approval");
         }
     }
 
@@ -186,13 +190,13 @@ impl Picture {
 
     fn figures(&mut self, plan: &Plan) {
         self.y += 40;
-        for (x, heading) in (CHART..).step_by(190).zip(COMPARED) {
+        for (x, heading) in (CHART..).step_by(COLUMN).zip(COMPARED) {
             self.text((x, self.y), FAINT, "", heading);
         }
         for ((label, figures), look) in comparison(plan).into_iter().zip([r#"font-weight="bold""#, ""]) {
             self.y += LINE;
             self.label(self.y, INK, label);
-            (CHART..).step_by(190).zip(figures).for_each(|(x, figure)| self.text((x, self.y), INK, look, &figure));
+            (CHART..).step_by(COLUMN).zip(figures).for_each(|(x, figure)| self.text((x, self.y), INK, look, &figure));
         }
     }
 
