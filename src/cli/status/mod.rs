@@ -4,6 +4,7 @@ pub mod document;
 pub mod estimate;
 pub mod progress;
 mod render;
+mod state;
 mod survey;
 
 use std::io::{IsTerminal, Write};

@@ -1,7 +1,4 @@
 //! From a sight of the cluster to the status document.
-//!
-//! Why a pool waits is taken from its conditions, and never worked out here: only the manager
-//! knows the answers to `wait-for` and its own `--max-rebuilds`.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -11,7 +8,8 @@ use pacer_core::plan::{self, ClusterPlan, Reason};
 use pacer_core::settings::{self, Place, Settings};
 use pacer_core::text::plain;
 
-use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Stage, State, Status};
+use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Stage, Status};
+use super::state::{self, Explanation};
 use crate::cli::hold;
 use crate::cli::invocation::Invocation;
 use crate::cli::lease::Manager;
@@ -32,13 +30,6 @@ struct Survey<'a> {
     site: &'a Site,
     cluster: &'a model::Cluster,
     invocation: &'a Invocation,
-}
-
-#[derive(Default)]
-struct Explanation {
-    reason: Option<String>,
-    message: Option<String>,
-    since: Option<Timestamp>,
 }
 
 impl Status {
@@ -95,27 +86,11 @@ impl Survey<'_> {
             let settings = defaults.for_pool(pool);
             (settings.group, settings.order)
         });
-        let plane = |plane: &model::ControlPlane| {
-            // A control plane's Machines go through the same stages as those of a set at rest.
-            let template = model::Template { claim: plane.claim.clone(), ..model::Template::default() };
-            let set = model::MachineSet { template, machines: plane.machines.clone(), ..model::MachineSet::default() };
-            // Providers count a Machine as up to date from its creation.
-            let building = count(set.machines.iter().filter(|machine| set.is_building(machine)));
-            ControlPlane {
-                kind: plain(&plane.kind),
-                replicas: plane.replicas,
-                updated: plane.counters.up_to_date.map(|new| new.saturating_sub(building)),
-                name: plain(&plane.name),
-                version: plane.version.as_deref().map(plain),
-                busy: accounts.control_plane_busy.is_some(),
-                message: accounts.control_plane_busy.as_deref().map(harmless),
-                machines: self.machines(&[set]),
-            }
-        };
+        let busy = accounts.control_plane_busy.as_deref();
         Cluster {
             namespace: cluster.namespace.clone(),
             name: plain(&cluster.name),
-            control_plane: cluster.control_plane.as_ref().map(plane),
+            control_plane: cluster.control_plane.as_ref().map(|plane| self.control_plane(plane, busy)),
             workers: cluster.pools.iter().fold(0, |sum, pool| sum.saturating_add(pool.replicas)),
             workers_down: accounts.missing,
             budget: accounts.budget,
@@ -125,9 +100,27 @@ impl Survey<'_> {
         }
     }
 
+    fn control_plane(&self, plane: &model::ControlPlane, busy: Option<&str>) -> ControlPlane {
+        // A control plane's Machines go through the same stages as those of a set at rest.
+        let template = model::Template { claim: plane.claim.clone(), ..model::Template::default() };
+        let set = model::MachineSet { template, machines: plane.machines.clone(), ..model::MachineSet::default() };
+        // Providers count a Machine as up to date from its creation.
+        let building = count(set.machines.iter().filter(|machine| set.is_building(machine)));
+        ControlPlane {
+            kind: plain(&plane.kind),
+            replicas: plane.replicas,
+            updated: plane.counters.up_to_date.map(|new| new.saturating_sub(building)),
+            name: plain(&plane.name),
+            version: plane.version.as_deref().map(plain),
+            busy: busy.is_some(),
+            message: busy.map(harmless),
+            machines: self.machines(&[set]),
+        }
+    }
+
     fn pool(&self, pool: &model::Pool, defaults: &Settings, spare_hosts: Option<u32>) -> Pool {
         let revision = pool.new_set().map(|set| set.revision);
-        let (state, Explanation { reason, message, since }) = self.state(pool, &defaults.for_pool(pool));
+        let (state, Explanation { reason, message, since }) = state::of(self.cluster, pool, &defaults.for_pool(pool));
         let awaits_approval = reason == Some(Reason::AwaitingApproval.to_string());
         let command = revision.filter(|_| awaits_approval).map(|revision| {
             self.invocation
@@ -151,65 +144,12 @@ impl Survey<'_> {
             version: pool.version.as_deref().map(plain),
             old_versions,
             replicas: pool.replicas,
-            updated: if self.awaits_version(pool) { 0 } else { updated(pool) },
+            updated: state::updated(self.cluster, pool),
             available: count(pool.machines().filter(|machine| machine.is_serving())),
             spare_hosts,
             holds: self.holds(|on| on.pool.is_some_and(|of| of.name == pool.name)),
             machines: self.machines(&pool.sets),
         }
-    }
-
-    fn state(&self, pool: &model::Pool, settings: &Settings) -> (State, Explanation) {
-        let because = |message: &str| Explanation { message: Some(message.to_owned()), ..Explanation::default() };
-        let paced = pool.is_enabled();
-        // An annotation changes no generation, so the condition can outlive the approval.
-        let is_approved = settings.approved.is_some() && settings.approved == pool.new_set().map(|set| set.revision);
-        let is_answered = |held: &model::Condition| is_approved && held.reason == Reason::AwaitingApproval.to_string();
-        let held = pool.held.as_ref().filter(|held| paced && held.is_true && !is_answered(held));
-        let stalled = pool.stalled.as_ref().filter(|stalled| paced && stalled.is_true);
-
-        if self.cluster.miscounted {
-            (State::Unknown, because("Some of its Cluster's objects cannot be read."))
-        } else if self.cluster.paused {
-            (State::Paused, because("Its Cluster is paused, or is being deleted."))
-        } else if pool.frozen {
-            (State::Paused, because("It has the annotation cluster.x-k8s.io/paused, or is being deleted."))
-        } else if pool.paused {
-            (State::Paused, because("It has spec.paused, so Cluster API rolls out no change."))
-        } else if pool.behind {
-            (State::Pending, because("Cluster API has yet to act on the latest edit."))
-        } else if !pool.is_rolling() {
-            let is_whole = updated(pool) == pool.replicas && count(pool.machines()) == pool.replicas;
-            // An invalid setting is reported even at rest.
-            let mistake = held.map(Explanation::of).unwrap_or_default();
-            match is_whole {
-                _ if self.awaits_version(pool) => {
-                    (State::Pending, because("The Cluster's topology has yet to give it the new version."))
-                }
-                true => (State::UpToDate, mistake),
-                false => (State::Converging, mistake),
-            }
-        } else if let Some(stalled) = stalled {
-            let mut both = Explanation::of(stalled);
-            both.message = both
-                .message
-                .into_iter()
-                .chain(held.map(|held| harmless(&held.message)))
-                .reduce(|a, b| format!("{a} {b}"));
-            (State::Stalled, both)
-        } else if let Some(held) = held {
-            (State::Held, Explanation::of(held))
-        } else if paced && pool.held.is_none() {
-            (State::Pending, because("The manager has yet to act on the latest edit."))
-        } else {
-            (State::Rolling, Explanation::default())
-        }
-    }
-
-    /// Unlike the planner's test, this goes by the last version of a chained upgrade.
-    fn awaits_version(&self, pool: &model::Pool) -> bool {
-        let wanted = self.cluster.topology.as_ref().map(|topology| &topology.version);
-        pool.from_topology && !pool.is_rolling() && wanted.is_some_and(|wanted| Some(wanted) != pool.version.as_ref())
     }
 
     fn holds(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<Hold> {
@@ -245,19 +185,4 @@ impl Survey<'_> {
         machines.sort_by_key(|machine| machine.since);
         machines
     }
-}
-
-impl Explanation {
-    fn of(condition: &model::Condition) -> Self {
-        Self {
-            reason: Some(plain(&condition.reason)),
-            message: Some(harmless(&condition.message)),
-            since: Some(condition.since),
-        }
-    }
-}
-
-fn updated(pool: &model::Pool) -> u32 {
-    let machines = pool.new_set().into_iter().flat_map(|set| &set.machines);
-    count(machines.filter(|machine| machine.is_serving() && !machine.updating_in_place))
 }
