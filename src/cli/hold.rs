@@ -2,15 +2,15 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use pacer_core::model::{Cluster, Pool};
+use pacer_core::model::Pool;
 use pacer_core::names::{ENABLED, HOLD_PREFIX};
-use pacer_core::settings::{self, Place};
+use pacer_core::settings::Place;
 use pacer_core::text::{plain, some_of};
 
 use super::connection;
 use super::output::{Output, remark};
 use super::sight::Sight;
-use super::target::Target;
+use super::target::{StandingHold, Target, standing_holds};
 
 /// Kubernetes' limit for the part of a key after its prefix.
 const LONGEST_HOLDER: usize = 63;
@@ -53,13 +53,6 @@ struct Party {
     connection: connection::Flags,
 }
 
-/// A hold as it stands on an object.
-pub struct Standing<'a> {
-    pub on: Target<'a>,
-    pub who: &'a str,
-    pub why: &'a str,
-}
-
 impl Hold {
     pub async fn run(self) -> Result<()> {
         let who = holder(self.party.by.as_deref())?;
@@ -96,13 +89,13 @@ impl Release {
         let sight = Sight::read(&connection).await?;
         let target = Target::find(&sight.site, &self.party.target, &connection.place())?;
 
-        let is_here = |hold: &Standing| hold.on.place == target.place && hold.on.name == target.name;
+        let is_here = |hold: &StandingHold| hold.on.place == target.place && hold.on.name == target.name;
         let pool_name = |target: &Target| target.pool.map(|pool| pool.name.clone());
-        let bears = |hold: &Standing| {
+        let is_related = |hold: &StandingHold| {
             hold.on.pool.is_none() || target.pool.is_none() || pool_name(&hold.on) == pool_name(&target)
         };
-        let (own, others): (Vec<_>, Vec<_>) = standing(target.cluster)
-            .filter(bears)
+        let (own, others): (Vec<_>, Vec<_>) = standing_holds(target.cluster)
+            .filter(is_related)
             .partition(|hold| is_here(hold) && hold.who.eq_ignore_ascii_case(&who));
         let others = some_of(others.iter().map(|hold| format!("{} on {}", hold.who, hold.on.argument())));
         ensure!(
@@ -118,15 +111,6 @@ impl Release {
             (false, false) => format!("{target} is released by {who}.\nOther holds remain: {others}."),
         })
     }
-}
-
-/// The holds in a Cluster, but for the copies of a pool's that ClusterClass puts on its Machines.
-pub fn standing(cluster: &Cluster) -> impl Iterator<Item = Standing<'_>> {
-    Target::all_in(cluster).flat_map(|on| {
-        let above = on.pool.filter(|pool| pool.from_topology && on.place == Place::Machine);
-        let is_own = move |hold: &_| above.is_none_or(|pool| settings::holds(&pool.annotations).all(|of| of != *hold));
-        settings::holds(on.annotations).filter(is_own).map(move |(who, why)| Standing { on, who, why })
-    })
 }
 
 /// The last part of the annotation's key.

@@ -50,7 +50,7 @@ enum Command {
     /// Wait until rollouts finish, stall or need approval
     Wait(wait::Wait),
     /// Remove every annotation, condition and policy of ours, and let the held rollouts go
-    Cleanup(cleanup::Args),
+    Cleanup(cleanup::Cleanup),
     /// Run the webhook and the planner, as the add-on's Deployment does
     Manager(Box<manager::Flags>),
     /// Print a completion script for a shell
@@ -62,7 +62,7 @@ pub async fn main() -> ExitCode {
     let exit = run().await.unwrap_or_else(|error| {
         // The reader has seen all that it wants, as `head` does.
         if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-            output::remark(&format!("error: {}", one_line(&error)));
+            output::remark(&format!("error: {}", output::one_line(&error)));
         }
         Exit::Failure
     });
@@ -83,7 +83,7 @@ async fn run() -> Result<Exit> {
         Command::Hold(hold) => hold.run().await?,
         Command::Release(release) => release.run().await?,
         Command::Approve(approve) => approve.run().await?,
-        Command::Cleanup(args) => cleanup::run(args).await?,
+        Command::Cleanup(cleanup) => cleanup.run().await?,
         Command::Manager(flags) => manager::run(*flags).await?,
         Command::Completion(completion) => completion.run()?,
     }
@@ -109,15 +109,4 @@ fn put_command_first(words: &mut [OsString]) {
     if let Some(leading) = words.get_mut(1..=position) {
         leading.rotate_right(1);
     }
-}
-
-/// The error and its causes, without those that the one before has already quoted.
-fn one_line(error: &anyhow::Error) -> String {
-    let mut line = error.to_string();
-    for cause in error.chain().skip(1).map(ToString::to_string) {
-        if !line.contains(&cause) {
-            line = format!("{line}: {cause}");
-        }
-    }
-    line.replace(char::is_control, " ")
 }

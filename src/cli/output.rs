@@ -6,6 +6,9 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
+/// Of the documents that `status` and `plan` print.
+pub const API_VERSION: &str = "capi-pacer.io/v1";
+
 #[derive(Args, Clone, Copy, Debug)]
 #[group(id = "output-flags")]
 pub struct Output {
@@ -39,4 +42,15 @@ pub fn print(text: &str) -> Result<()> {
 /// A line on standard error, which is not worth failing for.
 pub fn remark(line: &str) {
     let _ = writeln!(anstream::stderr().lock(), "{line}");
+}
+
+/// The error and its causes, without those that the one before has already quoted.
+pub fn one_line(error: &anyhow::Error) -> String {
+    let mut line = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line.replace(char::is_control, " ")
 }

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::connection::Connection;
 use super::lease::{self, Manager};
+use super::output::one_line;
 use crate::capi::{Cache, Listing, Snapshot, Store, kind, read, watches};
 use crate::scope::Scope;
 
@@ -59,7 +60,7 @@ impl<'c> Follower<'c> {
             match lease::manager(&self.connection.client).await {
                 Ok(manager) => (self.sight.manager, self.sight.lost_contact) = (manager, None),
                 Err(error) if error.code() == Some(401) => bail!("the API server no longer accepts your credentials"),
-                Err(error) => self.sight.lost_contact = Some(super::one_line(&error.into())),
+                Err(error) => self.sight.lost_contact = Some(one_line(&error.into())),
             }
             self.lease_due = Instant::now() + LEASE_PERIOD;
         }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use pacer_core::model::{Annotations, Cluster, Pool, Site};
-use pacer_core::settings::Place;
+use pacer_core::settings::{self, Place};
 use pacer_core::text::{plain, some_of};
 use serde::Serialize;
 use serde_json::json;
@@ -25,6 +25,13 @@ pub struct Target<'a> {
     pub cluster: &'a Cluster,
     /// The pool itself, or the Machine's. A Cluster and a control plane's Machine have none.
     pub pool: Option<&'a Pool>,
+}
+
+/// A hold as it stands on an object.
+pub struct StandingHold<'a> {
+    pub on: Target<'a>,
+    pub who: &'a str,
+    pub why: &'a str,
 }
 
 /// What `hold`, `release` and `approve` print under `-o`.
@@ -113,6 +120,15 @@ impl fmt::Display for Target<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.place, self.cluster.namespace, plain(self.name))
     }
+}
+
+/// The holds in a Cluster, but for the copies of a pool's that ClusterClass puts on its Machines.
+pub fn standing_holds(cluster: &Cluster) -> impl Iterator<Item = StandingHold<'_>> {
+    Target::all_in(cluster).flat_map(|on| {
+        let above = on.pool.filter(|pool| pool.from_topology && on.place == Place::Machine);
+        let is_own = move |hold: &_| above.is_none_or(|pool| settings::holds(&pool.annotations).all(|of| of != *hold));
+        settings::holds(on.annotations).filter(is_own).map(move |(who, why)| StandingHold { on, who, why })
+    })
 }
 
 fn parse(typed: &str) -> Result<(Place, String)> {

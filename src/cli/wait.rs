@@ -15,7 +15,7 @@ use pacer_core::text::{plain, some_of};
 
 use super::connection::{self, Connection};
 use super::exit::Exit;
-use super::output::{Output, remark};
+use super::output::{Output, one_line, remark};
 use super::page::harmless;
 use super::sight::{Follower, Sight};
 use super::status::Question;
@@ -68,7 +68,7 @@ impl Wait {
                 match waiter.confirm(&status).await {
                     Ok(Some(end)) => break end,
                     Ok(None) => {}
-                    Err(error) => waiter.tell("Not confirmed".to_owned(), super::one_line(&error)),
+                    Err(error) => waiter.tell("Not confirmed".to_owned(), one_line(&error)),
                 }
             }
             if self.timeout.is_some_and(|timeout| began.elapsed() >= timeout.unsigned_abs()) {

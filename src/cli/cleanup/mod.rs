@@ -11,13 +11,14 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use pacer_core::model::count;
 use pacer_core::names::US;
 use pacer_core::text::{counted, plain, some_of};
 use serde::Serialize;
 
-use self::survey::{Rollout, Target};
+use self::survey::{Found, Rollout};
 use super::connection::{self, Connection};
 use super::output::{Output, remark};
 use super::sight::Sight;
@@ -27,12 +28,12 @@ use crate::capi::read::{CallError, call};
 const PASSES: u32 = 10;
 const BETWEEN_PASSES: Duration = Duration::from_secs(1);
 
-#[derive(clap::Args, Debug)]
+#[derive(Args, Debug)]
 #[command(after_help = "Examples:
   capi-pacer cleanup -A --dry-run
   capi-pacer cleanup -A
   capi-pacer cleanup -n lab --yes")]
-pub struct Args {
+pub struct Cleanup {
     /// Only say what would change
     #[arg(long)]
     dry_run: bool,
@@ -49,31 +50,33 @@ pub struct Args {
 struct Findings {
     rollouts: Vec<Rollout>,
     forgiven: Vec<String>,
-    marked: Vec<Target>,
-    leftovers: Vec<Target>,
+    marked: Vec<Found>,
+    leftovers: Vec<Found>,
     #[serde(skip)]
     kept: Option<&'static str>,
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    let connection = args.connection.connect().await?;
-    let findings = Findings::of(&connection).await?;
-    args.output.print(&findings, || findings.to_string())?;
-    if args.dry_run || (findings.marked.is_empty() && findings.leftovers.is_empty()) {
-        return Ok(());
-    }
-    ensure!(args.yes || is_confirmed()?, "nothing was changed; answer yes, or give --yes");
-
-    // The backstop goes first: it would deny the steps for which the pools are then woken.
-    for leftover in &findings.leftovers {
-        match call(leftover.api.delete(&leftover.name, &DeleteParams::default())).await {
-            Err(error) if error.code() != Some(404) => bail!("cannot delete {leftover}: {error}"),
-            _ => {}
+impl Cleanup {
+    pub async fn run(self) -> Result<()> {
+        let connection = self.connection.connect().await?;
+        let findings = Findings::of(&connection).await?;
+        self.output.print(&findings, || findings.to_string())?;
+        if self.dry_run || (findings.marked.is_empty() && findings.leftovers.is_empty()) {
+            return Ok(());
         }
+        ensure!(self.yes || is_confirmed()?, "nothing was changed; answer yes, or give --yes");
+
+        // The backstop goes first: it would deny the steps for which the pools are then woken.
+        for leftover in &findings.leftovers {
+            match call(leftover.api.delete(&leftover.name, &DeleteParams::default())).await {
+                Err(error) if error.code() != Some(404) => bail!("cannot delete {leftover}: {error}"),
+                _ => {}
+            }
+        }
+        unmark(&connection, findings.marked).await?;
+        remark(&format!("No annotation or condition of capi-pacer is left in {}.", connection.place()));
+        Ok(())
     }
-    unmark(&connection, findings.marked).await?;
-    remark(&format!("No annotation or condition of capi-pacer is left in {}.", connection.place()));
-    Ok(())
 }
 
 fn is_confirmed() -> Result<bool> {
@@ -83,14 +86,14 @@ fn is_confirmed() -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-async fn unmark(connection: &Connection, mut marked: Vec<Target>) -> Result<()> {
+async fn unmark(connection: &Connection, mut marked: Vec<Found>) -> Result<()> {
     let mut refusal = String::new();
     for _ in 0..PASSES {
-        for target in &marked {
-            match unmark_one(target).await {
+        for found in &marked {
+            match unmark_one(found).await {
                 // It has gone or changed since it was read.
                 Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => refusal = error.to_string(),
-                outcome => outcome.with_context(|| format!("cannot clean {target}"))?,
+                outcome => outcome.with_context(|| format!("cannot clean {found}"))?,
             }
         }
         tokio::time::sleep(BETWEEN_PASSES).await;
@@ -103,14 +106,14 @@ async fn unmark(connection: &Connection, mut marked: Vec<Target>) -> Result<()> 
 }
 
 /// Under our own field manager, whose writes never wait for the webhook.
-async fn unmark_one(target: &Target) -> Result<(), CallError> {
+async fn unmark_one(found: &Found) -> Result<(), CallError> {
     let params = PatchParams { field_manager: Some(US.to_owned()), ..PatchParams::default() };
     let patch = |operations: &[_]| Patch::<()>::Json(json_patch::Patch(operations.to_vec()));
-    if !target.annotations.is_empty() {
-        call(target.api.patch(&target.name, &params, &patch(&target.annotations))).await?;
+    if !found.annotations.is_empty() {
+        call(found.api.patch(&found.name, &params, &patch(&found.annotations))).await?;
     }
-    if !target.conditions.is_empty() {
-        call(target.api.patch_status(&target.name, &params, &patch(&target.conditions))).await?;
+    if !found.conditions.is_empty() {
+        call(found.api.patch_status(&found.name, &params, &patch(&found.conditions))).await?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::cli::connection::Connection;
 use crate::manager::backstop;
 
 /// Cluster API copies annotations down this list, so each is cleaned before those that it would mark again.
-const MARKED: [Kind; 5] = [Kind::of(kind::GROUP, "ClusterClass"), kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE];
+const MARKED: [Kind; 5] = [kind::CLASS, kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE];
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -34,7 +34,7 @@ pub struct Rollout {
 
 /// An object to patch or delete.
 #[derive(Serialize)]
-pub struct Target {
+pub struct Found {
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,
@@ -75,7 +75,7 @@ pub fn rollouts(site: &Site) -> Vec<Rollout> {
 }
 
 /// The objects that bear our annotations or conditions.
-pub async fn marked(connection: &Connection) -> Result<Vec<Target>> {
+pub async fn marked(connection: &Connection) -> Result<Vec<Found>> {
     let mut marked = Vec::new();
     for kind in MARKED {
         let (client, resource) = (&connection.client, kind.resource());
@@ -87,7 +87,7 @@ pub async fn marked(connection: &Connection) -> Result<Vec<Target>> {
                 let json = serde_json::to_value(object)?;
                 let (annotations, conditions) = (traces::annotations(&json), traces::conditions(&json));
                 if !annotations.is_empty() || !conditions.is_empty() {
-                    marked.push(Target { annotations, conditions, ..Target::of(client, &resource, object) });
+                    marked.push(Found { annotations, conditions, ..Found::of(client, &resource, object) });
                 }
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -100,12 +100,12 @@ pub async fn marked(connection: &Connection) -> Result<Vec<Target>> {
 }
 
 /// What uninstalling has left of the add-on itself, or `None` while it is installed.
-pub async fn leftovers(client: &Client) -> Result<Option<Vec<Target>>> {
+pub async fn leftovers(client: &Client) -> Result<Option<Vec<Found>>> {
     let find = async |group, name, params: &ListParams| {
         let resource = Kind::of(group, name).resource_at("v1");
         let list = call(api(client, None, &resource).list(params)).await;
         let list = list.with_context(|| format!("cannot list {}", resource.plural))?;
-        anyhow::Ok(list.iter().map(|object| Target::of(client, &resource, object)).collect::<Vec<_>>())
+        anyhow::Ok(list.iter().map(|object| Found::of(client, &resource, object)).collect::<Vec<_>>())
     };
     let named = |name| ListParams::default().fields(&format!("metadata.name={name}"));
     if !find(ADMISSION, "MutatingWebhookConfiguration", &named(US)).await?.is_empty() {
@@ -134,7 +134,7 @@ fn api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<
     }
 }
 
-impl Target {
+impl Found {
     fn of(client: &Client, resource: &ApiResource, object: &DynamicObject) -> Self {
         Self {
             kind: resource.kind.clone(),
@@ -147,7 +147,7 @@ impl Target {
     }
 }
 
-impl std::fmt::Display for Target {
+impl std::fmt::Display for Found {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
         write!(f, "{} {namespace}{}", self.kind, pacer_core::text::plain(&self.name))

@@ -12,6 +12,7 @@ use super::document::{Approval, Lane, Level, Obstacle, Outcome, Plan, Span};
 use super::proposal::Proposal;
 use super::remedy;
 use crate::capi::kind;
+use crate::cli::output::API_VERSION;
 use crate::cli::page::harmless;
 use crate::cli::times::{Flags, Times, whole_second};
 
@@ -34,7 +35,7 @@ pub fn plan(proposal: &Proposal, flags: Flags, start: Timestamp) -> Plan {
         Approval { namespace, pool, at: whole_second(stop.at), revision: stop.revision, canary: stop.canary }
     };
     Plan {
-        api_version: "capi-pacer.io/v1",
+        api_version: API_VERSION,
         kind: "Plan",
         start,
         paced: outcome(&paced),

@@ -10,12 +10,12 @@ use pacer_core::text::plain;
 
 use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Stage, Status};
 use super::state::{self, Explanation};
-use crate::cli::hold;
 use crate::cli::invocation::Invocation;
 use crate::cli::lease::Manager;
+use crate::cli::output::API_VERSION;
 use crate::cli::page::harmless;
 use crate::cli::sight::Sight;
-use crate::cli::target::Target;
+use crate::cli::target::{StandingHold, Target, standing_holds};
 
 /// What the user asked about.
 pub struct Question<'a> {
@@ -57,7 +57,7 @@ impl Status {
                 clusters.push(survey.cluster(&accounts, is_shown));
             }
         }
-        Ok(Self { api_version: "capi-pacer.io/v1", kind: "Status", manager: sight.manager, warnings, clusters })
+        Ok(Self { api_version: API_VERSION, kind: "Status", manager: sight.manager, warnings, clusters })
     }
 }
 
@@ -153,13 +153,13 @@ impl Survey<'_> {
     }
 
     fn holds(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<Hold> {
-        let hold = |hold::Standing { on, who, why }| Hold {
+        let hold = |StandingHold { on, who, why }| Hold {
             on: plain(&on.argument()),
             by: plain(who),
             reason: plain(why),
             command: self.invocation.command(&["release", &on.argument(), "--by", who], &self.cluster.namespace),
         };
-        hold::standing(self.cluster).filter(|hold| is_wanted(&hold.on)).map(hold).collect()
+        standing_holds(self.cluster).filter(|hold| is_wanted(&hold.on)).map(hold).collect()
     }
 
     /// The oldest first, so that a row keeps its place while it is watched.
