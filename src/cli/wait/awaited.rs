@@ -1,0 +1,122 @@
+//! What is waited for, and whether a status ends the wait.
+
+use anyhow::{Result, bail, ensure};
+use pacer_core::model::{self, Site};
+use pacer_core::names::ENABLED;
+use pacer_core::plan::Reason;
+use pacer_core::text::some_of;
+
+use crate::cli::exit::Exit;
+use crate::cli::status::document::{Cluster, ControlPlane, Pool, State, Status};
+
+/// The pool that was named, or else every paced pool and its control plane.
+#[derive(Clone, Copy)]
+pub struct Awaited {
+    pub is_one_pool: bool,
+}
+
+/// How the wait ends, and the sentence that says so.
+pub type Ending = (Exit, String);
+
+impl Awaited {
+    /// A wrong namespace must not pass for a finished rollout.
+    pub fn require_something(self, site: &Site, place: &str) -> Result<()> {
+        if !self.is_one_pool {
+            let mut paced = site.clusters.iter().filter(|c| c.pools.iter().any(model::Pool::is_enabled)).peekable();
+            ensure!(paced.peek().is_some(), "no pool in {place} has {ENABLED}=true");
+            if let Some(why) = paced.find_map(|cluster| cluster.unreadable.first()) {
+                bail!("cannot tell when the control plane is done, so name a pool: {why}");
+            }
+        }
+        Ok(())
+    }
+
+    pub fn pools(self, status: &Status) -> impl Iterator<Item = (&Cluster, &Pool)> {
+        let all = status.clusters.iter().flat_map(|cluster| cluster.pools.iter().map(move |pool| (cluster, pool)));
+        all.filter(move |(_, pool)| self.is_one_pool || pool.paced)
+    }
+
+    /// The Clusters of the pools that are waited for.
+    pub fn clusters(self, status: &Status) -> Vec<&Cluster> {
+        let mut clusters: Vec<_> = self.pools(status).map(|(cluster, _)| cluster).collect();
+        clusters.dedup_by_key(|cluster| (&cluster.namespace, &cluster.name));
+        clusters
+    }
+
+    /// The control planes that are waited for, each with its name.
+    pub fn control_planes(self, status: &Status) -> impl Iterator<Item = (String, &ControlPlane)> {
+        let clusters = if self.is_one_pool { Vec::new() } else { self.clusters(status) };
+        clusters.into_iter().filter_map(|cluster| {
+            let plane = cluster.control_plane.as_ref()?;
+            Some((format!("{}/{}", cluster.namespace, plane.name), plane))
+        })
+    }
+
+    pub fn unfinished(self, status: &Status) -> Vec<String> {
+        let planes = self.control_planes(status).filter_map(|(name, plane)| plane.busy.then_some(name));
+        let pools = self.pools(status).filter(|(_, pool)| pool.state != State::UpToDate);
+        planes.chain(pools.map(|(cluster, pool)| name(cluster, pool))).collect()
+    }
+
+    pub fn ending(self, status: &Status, site: &Site) -> Option<Ending> {
+        if let Some((cluster, pool)) = self.pools(status).find(|(_, pool)| pool.state == State::Stalled) {
+            let why = pool.message.as_deref().unwrap_or_default();
+            return Some((Exit::Stalled, format!("{} has stalled. {why}", name(cluster, pool))));
+        }
+        // A script tests the canaries next, so they must be up.
+        let awaits_approval = |cluster: &Cluster, pool: &Pool| {
+            let neighbours = site.clusters.iter().filter(|other| other.namespace == cluster.namespace);
+            pool.state == State::Held
+                && pool.has_reason(Reason::AwaitingApproval)
+                && neighbours.flat_map(|other| &other.pools).any(|other| other.name == pool.name && is_still(other))
+        };
+        if let Some((cluster, pool)) = self.pools(status).find(|(cluster, pool)| awaits_approval(cluster, pool)) {
+            let command = pool.command.as_deref().unwrap_or_default();
+            return Some((
+                Exit::AwaitingApproval,
+                format!("{} awaits approval. To go on, run:\n  {command}", name(cluster, pool)),
+            ));
+        }
+        let all = some_of(self.pools(status).map(|(cluster, pool)| name(cluster, pool)));
+        (!all.is_empty() && self.unfinished(status).is_empty()).then(|| (Exit::Success, format!("Finished: {all}.")))
+    }
+}
+
+pub fn name(cluster: &Cluster, pool: &Pool) -> String {
+    format!("{}/{}", cluster.namespace, pool.name)
+}
+
+/// Whether every step that has been permitted is complete.
+fn is_still(pool: &model::Pool) -> bool {
+    let has_no_hole = pool.sets.iter().map(|set| set.replicas).sum::<u32>() >= pool.replicas;
+    has_no_hole
+        && pool.sets.iter().all(|set| {
+            set.marks.permit.is_none_or(|permit| permit.replicas == set.replicas)
+                && model::count(&set.machines) == set.replicas
+                && set.machines.iter().all(|machine| set.in_flight(machine).is_none())
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use pacer_core::marks::Permit;
+
+    use super::*;
+
+    #[test]
+    fn a_canary_is_not_up_while_it_is_only_permitted_or_asked_for() {
+        let serving = model::Machine { joined: true, available_since: Some(Timestamp::MIN), ..Default::default() };
+        let pool = |old: u32, new, machines, permit: Option<u32>| {
+            let set = |replicas, machines| model::MachineSet { replicas, machines, ..Default::default() };
+            let mut sets = vec![set(old, vec![serving.clone(); old as usize]), set(new, machines)];
+            sets[1].marks.permit = permit.map(|replicas| Permit { replicas, expires: Timestamp::MAX });
+            model::Pool { replicas: 2, sets, ..Default::default() }
+        };
+        assert!(!is_still(&pool(2, 0, vec![], Some(1))), "permitted");
+        assert!(!is_still(&pool(2, 1, vec![], None)), "not yet created");
+        assert!(!is_still(&pool(1, 0, vec![], None)), "a hole");
+        assert!(!is_still(&pool(2, 1, vec![model::Machine::default()], None)), "being built");
+        assert!(is_still(&pool(2, 1, vec![serving.clone()], None)));
+    }
+}
