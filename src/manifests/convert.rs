@@ -28,7 +28,8 @@ const CONTROL_PLANE_MOVES: [(&str, &str); 7] = [
 ];
 const TIMEOUTS: [&str; 3] = ["nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout"];
 const REFERENCES: [&str; 4] = ["infrastructureRef", "infrastructureTemplate", "configRef", "controlPlaneRef"];
-const VERSIONS: [&str; 3] = ["version", "template.spec.version", "topology.version"];
+/// Where a spec may have a Kubernetes version.
+pub const VERSIONS: [&str; 3] = ["version", "template.spec.version", "topology.version"];
 
 /// v1beta2 has no such fields.
 const DROPPED: [&str; 14] = [

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
-use super::{Manifest, is_control_plane, is_template, to_current};
-use crate::capi::{Kind, Object, host_kinds, kind, object_name};
+use super::{Manifest, is_control_plane, is_host, is_template, to_current};
+use crate::capi::{Kind, Object, kind, object_name};
 
 const MOST_MEBIBYTES: usize = 128;
 const MOST_BYTES: usize = MOST_MEBIBYTES << 20;
@@ -59,9 +59,12 @@ fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
         let entry = entry?;
         let path = entry.path();
         let is_manifest = path.extension().is_some_and(|own| EXTENSIONS.iter().any(|e| own.eq_ignore_ascii_case(e)));
-        // Editors and archivers leave hidden files. A link to a folder is not followed: it may loop.
+        // Editors and archivers leave hidden files.
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
-        } else if recursive && entry.file_type()?.is_dir() {
+            continue;
+        }
+        // A link to a folder is not followed: it may loop.
+        if recursive && entry.file_type()?.is_dir() {
             found.extend(files(&path, recursive)?);
         } else if is_manifest && !path.is_dir() {
             found.push(path);
@@ -134,8 +137,8 @@ fn relevant_kind(document: &Document) -> Result<Option<Kind>> {
         }
         Some(_) => Ok(Some(kind)),
         None => {
-            let bears = is_control_plane(&kind) || is_template(&kind) || host_kinds().any(|hosts| hosts == kind);
-            Ok(bears.then_some(kind))
+            let is_relevant = is_control_plane(&kind) || is_template(&kind) || is_host(&kind);
+            Ok(is_relevant.then_some(kind))
         }
     }
 }

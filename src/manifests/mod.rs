@@ -13,7 +13,7 @@ use pacer_core::text::plain;
 pub use self::convert::to_current;
 pub use self::files::read;
 pub use self::overlay::overlay;
-use crate::capi::{Kind, Object};
+use crate::capi::{Kind, Object, host_kinds};
 
 pub type Objects = BTreeMap<Id, Object>;
 
@@ -76,6 +76,10 @@ pub fn of_kind<'a>(objects: &'a Objects, kind: &Kind) -> impl Iterator<Item = (&
 
 pub fn is_control_plane(kind: &Kind) -> bool {
     kind.group.starts_with("controlplane.") && !kind.name.ends_with("Template")
+}
+
+fn is_host(kind: &Kind) -> bool {
+    host_kinds().any(|hosts| hosts == *kind)
 }
 
 pub fn is_template(kind: &Kind) -> bool {

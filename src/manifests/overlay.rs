@@ -5,9 +5,10 @@ use pacer_core::names;
 use pacer_core::text::some_of;
 use serde_json::{Value, json};
 
+use super::convert::VERSIONS;
 use super::fields::{differences, get, set, take};
-use super::{Manifest, Objects, is_template};
-use crate::capi::{Entry, Object, host_kinds, kind};
+use super::{Manifest, Objects, is_host, is_template};
+use crate::capi::{Entry, Object, kind};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const AUTOSCALER_MINIMUM: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
@@ -18,27 +19,10 @@ const WEIGHTY: [&str; 4] =
 
 /// Returns a sentence if the outcome may not be what the manifest's author expects.
 pub fn overlay(objects: &mut Objects, manifest: &Manifest) -> Result<Option<String>> {
-    let (id, given) = (manifest.id(), &manifest.object);
-    let is_host = host_kinds().any(|hosts| hosts == id.kind);
+    let id = manifest.id();
     let (object, note) = match objects.remove(&id) {
-        None => (created(manifest, is_host), None),
-        Some(mut object) => {
-            let before = object.spec.clone();
-            let note = left_out(&object, manifest);
-            // A host's spec says who holds it, which is its provider's to write.
-            if !is_host && !given.spec.is_null() {
-                drop_other_bootstrap(&mut object.spec, &given.spec);
-                json_patch::merge(&mut object.spec, &given.spec);
-            }
-            let annotations = object.metadata.annotations.get_or_insert_default();
-            annotations.extend(given.metadata.annotations.clone().unwrap_or_default());
-            annotations.retain(|key, _| !manifest.removed.contains(key));
-            object.metadata.labels.get_or_insert_default().extend(given.metadata.labels.clone().unwrap_or_default());
-            let is_rewritten = is_template(&id.kind) && !differences("spec", &before, &object.spec).is_empty();
-            let rewritten =
-                || format!("{id} changes under the same name, which rolls nothing unless a ClusterClass uses it.");
-            (object, is_rewritten.then(rewritten).or(note))
-        }
+        None => (created(manifest), None),
+        Some(object) => edited(object, manifest),
     };
     if let Some(fault) = Entry::of(&id.kind, &object).fault().map(str::to_owned).or_else(|| fault(manifest, &object)) {
         bail!("{}: {fault}", manifest.origin);
@@ -47,13 +31,30 @@ pub fn overlay(objects: &mut Objects, manifest: &Manifest) -> Result<Option<Stri
     Ok(note)
 }
 
-fn created(manifest: &Manifest, is_host: bool) -> Object {
+fn edited(mut object: Object, manifest: &Manifest) -> (Object, Option<String>) {
+    let (id, given, before) = (manifest.id(), &manifest.object, object.spec.clone());
+    let note = left_out(&object, manifest);
+    // A host's spec says who holds it, which is its provider's to write.
+    if !is_host(&id.kind) && !given.spec.is_null() {
+        drop_other_bootstrap(&mut object.spec, &given.spec);
+        json_patch::merge(&mut object.spec, &given.spec);
+    }
+    let annotations = object.metadata.annotations.get_or_insert_default();
+    annotations.extend(given.metadata.annotations.clone().unwrap_or_default());
+    annotations.retain(|key, _| !manifest.removed.contains(key));
+    object.metadata.labels.get_or_insert_default().extend(given.metadata.labels.clone().unwrap_or_default());
+    let is_rewritten = is_template(&id.kind) && !differences("spec", &before, &object.spec).is_empty();
+    let rewritten = || format!("{id} changes under the same name, which rolls nothing unless a ClusterClass uses it.");
+    (object, is_rewritten.then(rewritten).or(note))
+}
+
+fn created(manifest: &Manifest) -> Object {
     let mut object = manifest.object.clone();
     if manifest.kind == kind::POOL && object.spec["replicas"].is_null() {
         let minimum = object.annotation(AUTOSCALER_MINIMUM).and_then(|text| text.parse::<u32>().ok());
         set(&mut object.spec, "replicas", minimum.unwrap_or(1).into());
     }
-    if is_host && object.status.is_null() && object.spec["externallyProvisioned"] != true {
+    if is_host(&manifest.kind) && object.status.is_null() && object.spec["externallyProvisioned"] != true {
         object.status = json!({"provisioning": {"state": "available"}});
     }
     object
@@ -76,7 +77,7 @@ fn fault(manifest: &Manifest, object: &Object) -> Option<String> {
         |value: &Value| value.is_null() || value.as_str().is_some_and(|t| t.parse::<jiff::Timestamp>().is_ok());
     let strategy = get(&object.spec, "rollout.strategy.type");
     let is_version = |text: &str| pacer_core::version::Version::parse(text).is_some();
-    let version = ["version", "template.spec.version", "topology.version"].into_iter().find(|path| {
+    let version = VERSIONS.into_iter().find(|path| {
         !is_template(&id.kind)
             && get(&object.spec, path).as_str().is_some_and(|text| !text.is_empty() && !is_version(text))
     });
@@ -113,10 +114,8 @@ fn left_out(object: &Object, manifest: &Manifest) -> Option<String> {
         fields.push("spec.replicas".to_owned());
     }
     let settings = object.our_annotations().into_keys().filter(|key| key.starts_with(names::PREFIX));
-    fields
-        .extend(settings.filter(|key| {
-            key != names::APPROVED && given.annotation(key).is_none() && !manifest.removed.contains(key)
-        }));
+    let is_mentioned = |key: &String| given.annotation(key).is_some() || manifest.removed.contains(key);
+    fields.extend(settings.filter(|key| key != names::APPROVED && !is_mentioned(key)));
     (!fields.is_empty()).then(|| {
         let (id, fields) = (manifest.id(), some_of(fields));
         format!("{id} keeps {fields}, which its manifest leaves out. Your tool may remove what it once applied.")
