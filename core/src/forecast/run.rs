@@ -7,7 +7,7 @@ use super::recorder::Recorder;
 use super::world::{Change, Phase, PoolId, Webhook, World};
 use super::{Approval, Edit, Forecast, Pacing, Times};
 use crate::marks::Marks;
-use crate::model::{Answer, Site, Stage};
+use crate::model::{Answer, Site, Stage, count};
 use crate::names::APPROVED;
 use crate::plan::{Hold, PoolPlan, Report, Write, plan};
 
@@ -53,11 +53,10 @@ impl Run {
         // A plan costs as much as the site is large, so what happens within one tick shares a plan.
         let tick = (self.times.rebuild() / 2000).clamp(REACTION, SignedDuration::from_millis(500));
         while let Some(due) = self.agenda.next_due().into_iter().chain(self.next_plan).min() {
-            let wait = due.duration_since(self.world.now);
             if self.agenda.next_due().is_none() && due > self.recorder.last_move.max(self.waits_until) + PATIENCE {
                 break;
             }
-            self.world.now += wait + SignedDuration::from_nanos_i128((-wait.as_nanos()).rem_euclid(tick.as_nanos()));
+            self.world.now += round_up(due.duration_since(self.world.now), tick);
             while let Some(actor) = self.agenda.pop(self.world.now) {
                 self.world.act(&actor, self.dice.u32(..) as usize);
                 self.spread_changes();
@@ -75,9 +74,7 @@ impl Run {
             let lag = if matches!(change, Change::Machine(..)) { STATUS_LAG } else { REACTION };
             self.agenda.follow(&self.world, &change, &mut |phase| phase.map_or(lag, |_| delay(&self.times, phase)));
             self.recorder.note(&self.world, &change);
-            let decides_nothing =
-                matches!(change, Change::Counted(_) | Change::Machine(_, Phase::In(Stage::Cleaning | Stage::Joining)));
-            if self.world.webhook == Webhook::Up && !decides_nothing {
+            if self.world.webhook == Webhook::Up && change.concerns_planner() {
                 self.next_plan = Some(self.world.now);
             }
         }
@@ -98,6 +95,7 @@ impl Run {
     /// Makes the writes and plays the operator's part. True if that calls for another plan.
     fn carry_out(&mut self, id: PoolId, plan: PoolPlan) -> bool {
         let now = self.world.now;
+        // The first write that fails ends them.
         let mut replans = plan.writes.iter().any(|write| self.world.write(id, write).is_err());
         // Cluster API answers a permit, which brings on the next plan. It may answer nothing else.
         replans |= plan.writes.iter().any(|write| matches!(write, Write::Set(set) if set.marks.permit.is_none()));
@@ -112,8 +110,8 @@ impl Run {
         match held {
             Some(Hold::AwaitingApproval { canary, revision, .. }) => {
                 // A person approves once the canaries can be judged.
-                let new = pool.new_set().into_iter().flat_map(|new| new.machines.iter().map(|m| new.is_building(m)));
-                if new.filter(|is_building| !is_building).count() >= canary.min(pool.replicas) as usize {
+                let built = pool.new_set().map_or(0, |new| count(new.machines.iter().filter(|m| !new.is_building(m))));
+                if built >= canary.min(pool.replicas) {
                     pool.annotations.insert(APPROVED.to_owned(), revision.to_string());
                     self.recorder.approvals.push(Approval { pool: id, at: now, revision, canary });
                     replans = true;
@@ -129,6 +127,10 @@ impl Run {
         self.recorder.note_hold(id, held, now);
         replans
     }
+}
+
+fn round_up(wait: SignedDuration, tick: SignedDuration) -> SignedDuration {
+    wait + SignedDuration::from_nanos_i128((-wait.as_nanos()).rem_euclid(tick.as_nanos()))
 }
 
 fn delay(times: &Times, phase: Option<Phase>) -> SignedDuration {

@@ -17,9 +17,14 @@ impl Clock {
     pub fn is_before(&self, time: Timestamp) -> bool {
         let is_before = self.now < time;
         if is_before {
-            self.alarm.set(Some(self.alarm.get().map_or(time, |alarm| alarm.min(time))));
+            self.wake_at(time);
         }
         is_before
+    }
+
+    /// Sets the alarm for a time that is still to come, unless it is set for an earlier one.
+    pub fn wake_at(&self, time: Timestamp) {
+        self.alarm.set(Some(self.alarm.get().map_or(time, |alarm| alarm.min(time))));
     }
 
     /// The end of the period, while it lasts.

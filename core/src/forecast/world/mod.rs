@@ -25,7 +25,7 @@ use self::control_plane::Roll;
 use self::scaling::Status;
 use self::topology::Handout;
 use crate::marks::Marks;
-use crate::model::{Host, Machine, MachineSet, Pool, Site};
+use crate::model::{Host, Machine, MachineSet, Pool, Site, Stage};
 
 /// The positions of a Cluster in the site, and of a pool in that Cluster.
 pub type PoolId = (usize, usize);
@@ -181,6 +181,13 @@ impl World {
 
     fn state(&mut self, (cluster, pool): PoolId) -> &mut PoolState {
         &mut self.clusters[cluster].pools[pool]
+    }
+}
+
+impl Change {
+    /// Whether it calls for a new plan. No gate goes by a set's counters, or by these two stages.
+    pub fn concerns_planner(&self) -> bool {
+        !matches!(self, Self::Counted(_) | Self::Machine(_, Phase::In(Stage::Cleaning | Stage::Joining)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `HeldByOperator`: holds, and Machines that an operator has asked us to keep.
 
-use super::Trial;
+use super::{Trial, budget};
 use crate::model::Annotations;
 use crate::plan::member::Member;
 use crate::plan::steps::Kind;
@@ -27,9 +27,9 @@ pub fn protects_victim(trial: &Trial) -> Option<Hold> {
         return Some(Hold::HeldByOperator(own));
     }
     // Cluster API asked in order to be rid of the forgiven Machine, not to lose a second one.
-    let in_its_place = super::budget::pool_floor(trial).is_some();
-    let others = trial.before.sets.iter().filter_map(|set| set.remaining().last().copied()).filter(|_| in_its_place);
-    std::iter::once(victim).chain(others).find_map(|machine| {
+    let in_its_place = budget::pool_floor(trial).is_some();
+    let dearest = trial.before.sets.iter().filter_map(|set| set.remaining().last().copied());
+    std::iter::once(victim).chain(dearest.filter(|_| in_its_place)).find_map(|machine| {
         let until = member.forgiven_until(machine).filter(|until| clock.is_before(*until))?;
         Some(Hold::Forgiven { machine: machine.name.clone(), until })
     })

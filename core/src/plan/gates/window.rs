@@ -5,8 +5,8 @@ use crate::plan::{Hold, clock::Clock, member::Member};
 pub fn check(member: &Member, clock: &Clock) -> Option<Hold> {
     let window = member.settings.window.as_ref()?;
     let Some(opens) = window.closed_until(clock.now) else {
-        // Sets the alarm, so that the condition follows when the window closes.
-        clock.is_before(window.closes(clock.now)?);
+        // The condition must follow when the window closes.
+        clock.wake_at(window.closes(clock.now)?);
         return None;
     };
     clock.is_before(opens.timestamp()).then(|| Hold::OutsideWindow {

@@ -67,19 +67,19 @@ impl<'s, 'a> Schedule<'s, 'a> {
             let sets = member.pool.sets.iter().enumerate().rev();
             let permits = sets.filter_map(|(index, set)| Some((index, set, set.marks.permit?)));
             let is_valid = |permit: Permit| member.role == Role::Paced && self.clock.is_before(permit.expires);
-            let mut holds = permits.clone().all(|(_, _, permit)| is_valid(permit));
+            let mut all_stand = permits.clone().all(|(_, _, permit)| is_valid(permit));
             loop {
                 let steps = permits.clone().filter_map(|(index, set, permit)| {
                     // A permit lets a set move only as far as Cluster API wants, whatever it says.
                     self.step_toward(member, index, permit.replicas.min(set.replicas.max(member.pool.replicas)))
                 });
                 // One step may open the gate for another, so those that pass go first, as when granted.
-                let judged = steps.map(|step| (!holds || self.judge(member, &step).is_some(), step));
+                let judged = steps.map(|step| (!all_stand || self.judge(member, &step).is_some(), step));
                 let Some((is_refused, step)) = judged.min_by_key(|(is_refused, _)| *is_refused) else { break };
-                holds = !is_refused;
+                all_stand = !is_refused;
                 self.take(member, step);
             }
-            self.turn_mut(member).revoked = !holds;
+            self.turn_mut(member).revoked = !all_stand;
         }
     }
 
@@ -98,7 +98,7 @@ impl<'s, 'a> Schedule<'s, 'a> {
                 }
                 Err(held) => {
                     self.turn_mut(member).held = held;
-                    if self.keep_room(member, last_cleaned).is_some() {
+                    if self.keep_room(member, last_cleaned) {
                         queue.push((self.urgency(member), Reverse(id)));
                     }
                 }

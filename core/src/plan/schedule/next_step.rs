@@ -61,9 +61,10 @@ impl<'a> Schedule<'_, 'a> {
         let (new, old) = draft.sets.split_last().filter(|_| member.settings.replace != Replace::AsConfigured)?;
         // A surge from before we paced the pool may be waiting for a host that only a removal frees.
         let starved = self.ledger.starved(draft);
+        let coming = new.to - new.staying.all + new.staying.building;
         let is_still = draft.going() == 0
             && draft.sets.iter().all(|set| set.to == set.set.replicas)
-            && new.to - new.staying.all + new.staying.building == starved
+            && coming == starved
             && draft.planned() >= draft.replicas + starved;
         if !is_still || !(lacks_surge || starved > 0) {
             return None;

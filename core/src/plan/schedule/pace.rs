@@ -24,19 +24,26 @@ impl<'a> Schedule<'_, 'a> {
 
     /// A pool's rebuild ends a moment before Cluster API asks for its next. So that less urgent pools,
     /// whose asks stand, do not always get there first, its share is kept for that moment.
-    pub(super) fn keep_room(&mut self, member: &Member<'a>, last_cleaned: Option<Timestamp>) -> Option<()> {
+    /// True if room for one more step has been kept.
+    pub(super) fn keep_room(&mut self, member: &Member<'a>, last_cleaned: Option<Timestamp>) -> bool {
         let (pool, turn) = (member.pool, self.turn(member));
         let before = turn.expected.as_ref().unwrap_or(&turn.draft);
+        let Some(step) = Step::expected(member, before, self.classes) else { return false };
         let moves = pool.machines().map(|machine| machine.available_since).chain([pool.shrunk_at, last_cleaned]);
-        let step = Step::expected(member, before, self.classes)?;
-        let ends = moves.max()??.checked_add(ASK_DELAY).ok().filter(|ends| self.clock.now < *ends)?;
+        let kept_until = moves.flatten().max().and_then(|last| last.checked_add(ASK_DELAY).ok());
+        // This sets no alarm: one is needed only if room is kept.
+        let Some(kept_until) = kept_until.filter(|until| self.clock.now < *until) else { return false };
         let trial = Trial { before, ..self.trial(member, &step) };
         // Strict surge still counts a Machine that has given its host back, but not for long.
         let is_open = gates::first_closed(&turn.standing, &trial).is_none_or(|hold| hold.reason() == Reason::SurgeFull);
-        let before = (is_open && self.clock.is_before(ends)).then(|| before.clone())?;
+        if !is_open {
+            return false;
+        }
+        self.clock.wake_at(kept_until);
+        let before = before.clone();
         self.ledger.keep_room(member, &before, &step);
         self.turn_mut(member).expected = Some(step.after);
-        Some(())
+        true
     }
 
     /// Cluster API asks for removals together or one deletion apart. So when the first of several

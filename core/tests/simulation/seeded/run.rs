@@ -163,7 +163,7 @@ impl Run {
             }
             self.oracle.judge(&self.world, &change)?;
             self.agenda.follow(&self.world, &change, &mut |phase| delay(&mut self.dice, phase));
-            if !matches!(change, Change::Counted(_) | Change::Machine(_, Phase::In(Stage::Cleaning | Stage::Joining))) {
+            if change.concerns_planner() {
                 self.notify_manager();
             }
         }
