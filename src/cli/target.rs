@@ -125,9 +125,11 @@ impl fmt::Display for Target<'_> {
 /// The holds in a Cluster, but for the copies of a pool's that ClusterClass puts on its Machines.
 pub fn standing_holds(cluster: &Cluster) -> impl Iterator<Item = StandingHold<'_>> {
     Target::all_in(cluster).flat_map(|on| {
-        let above = on.pool.filter(|pool| pool.from_topology && on.place == Place::Machine);
-        let is_own = move |hold: &_| above.is_none_or(|pool| settings::holds(&pool.annotations).all(|of| of != *hold));
-        settings::holds(on.annotations).filter(is_own).map(move |(who, why)| StandingHold { on, who, why })
+        let holds: Vec<_> = match (on.place, on.pool) {
+            (Place::Machine, Some(pool)) => settings::own_holds(pool, on.annotations).collect(),
+            _ => settings::holds(on.annotations).collect(),
+        };
+        holds.into_iter().map(move |(who, why)| StandingHold { on, who, why })
     })
 }
 

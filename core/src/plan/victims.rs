@@ -2,7 +2,7 @@
 
 use super::member::Member;
 use crate::model::{DeletionOrder, Machine, MachineSet, SetBy};
-use crate::settings::holds;
+use crate::settings::own_holds;
 
 /// The live Machines, in the order in which the set's controller would delete them.
 pub fn deletion_order(set: &MachineSet) -> Vec<&Machine> {
@@ -37,7 +37,7 @@ pub enum Cost {
 pub fn cost(member: &Member, machine: &Machine) -> Cost {
     if machine.delete_mark == Some(SetBy::Another) {
         Cost::Marked
-    } else if holds(&machine.annotations).any(|own| holds(&member.pool.annotations).all(|hold| hold != own)) {
+    } else if own_holds(member.pool, &machine.annotations).next().is_some() {
         Cost::Held
     } else if member.forgiven_until(machine).is_some() {
         Cost::Forgiven

@@ -107,6 +107,12 @@ pub fn holds(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
     annotations.iter().filter_map(|(key, why)| Some((key.strip_prefix(HOLD_PREFIX)?, why.trim())))
 }
 
+/// A Machine's holds, but for the copies of its pool's that ClusterClass puts on it.
+pub fn own_holds<'a>(pool: &'a Pool, of_machine: &'a Annotations) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let is_copy = |hold: &_| pool.from_topology && holds(&pool.annotations).any(|of_pool| of_pool == *hold);
+    holds(of_machine).filter(move |hold| !is_copy(hold))
+}
+
 /// A warning if the pool or its Machines have settings but it is not paced. `enabled: "false"` is a choice, not a slip.
 pub fn idle_on_pool(pool: &Pool) -> Option<String> {
     let on_machines = pool.machines().flat_map(|machine| machine.annotations.keys());

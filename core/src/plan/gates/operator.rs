@@ -1,7 +1,7 @@
 //! `HeldByOperator`: holds, and Machines that an operator has asked us to keep.
 
 use super::{Trial, budget};
-use crate::model::Annotations;
+use crate::model::{Machine, Pool};
 use crate::plan::member::Member;
 use crate::plan::steps::Kind;
 use crate::plan::{Hold, Holder};
@@ -9,11 +9,9 @@ use crate::settings::{self, Place};
 
 pub fn holds(member: &Member) -> Option<Hold> {
     let Member { cluster, pool, .. } = member;
-    // ClusterClass copies a pool's annotations onto its Machines; such a copy says nothing new.
-    let on_machines = pool.machines().flat_map(|machine| holders(Place::Machine, &machine.name, &machine.annotations));
-    let mut all: Vec<_> = holders(Place::Cluster, &cluster.name, &cluster.annotations).collect();
-    all.extend(holders(Place::Pool, &pool.name, &pool.annotations));
-    all.extend(on_machines.filter(|holder| !is_copy(member, holder)));
+    let mut all: Vec<_> = holders(Place::Cluster, &cluster.name, settings::holds(&cluster.annotations)).collect();
+    all.extend(holders(Place::Pool, &pool.name, settings::holds(&pool.annotations)));
+    all.extend(pool.machines().flat_map(|machine| own_holders(pool, machine)));
     (!all.is_empty()).then_some(Hold::HeldByOperator(all))
 }
 
@@ -21,8 +19,7 @@ pub fn holds(member: &Member) -> Option<Hold> {
 pub fn protects_victim(trial: &Trial) -> Option<Hold> {
     let Trial { member, step, clock, .. } = trial;
     let victim = step.victim.filter(|_| step.kind != Kind::Resize)?;
-    let own = holders(Place::Machine, &victim.name, &victim.annotations);
-    let own: Vec<_> = own.filter(|holder| !is_copy(member, holder)).collect();
+    let own: Vec<_> = own_holders(member.pool, victim).collect();
     if !own.is_empty() {
         return Some(Hold::HeldByOperator(own));
     }
@@ -35,16 +32,14 @@ pub fn protects_victim(trial: &Trial) -> Option<Hold> {
     })
 }
 
-fn is_copy(member: &Member, holder: &Holder) -> bool {
-    member.pool.from_topology
-        && settings::holds(&member.pool.annotations).any(|(who, why)| who == holder.who && why == holder.why)
+fn own_holders<'a>(pool: &'a Pool, machine: &'a Machine) -> impl Iterator<Item = Holder> {
+    holders(Place::Machine, &machine.name, settings::own_holds(pool, &machine.annotations))
 }
 
-fn holders(place: Place, object: &str, annotations: &Annotations) -> impl Iterator<Item = Holder> {
-    settings::holds(annotations).map(move |(who, why)| Holder {
-        who: who.to_owned(),
-        why: why.to_owned(),
-        place,
-        object: object.to_owned(),
-    })
+fn holders<'a>(
+    place: Place,
+    object: &str,
+    holds: impl Iterator<Item = (&'a str, &'a str)>,
+) -> impl Iterator<Item = Holder> {
+    holds.map(move |(who, why)| Holder { who: who.to_owned(), why: why.to_owned(), place, object: object.to_owned() })
 }

@@ -72,6 +72,17 @@ fn a_shrink_spares_a_machine_with_a_hold_of_its_own() {
 }
 
 #[test]
+fn a_shrink_spares_a_held_machine_whose_pool_has_the_same_hold() {
+    let outcome = |from_topology| {
+        let mut shrunk = Pool { from_topology, ..pool("a", 1, (0, 1), "SS", "").asks(1, 0).on_hold() };
+        shrunk.sets[0].machines[0].annotations.insert("hold.capi-pacer.io/storage".into(), "disk swap".into());
+        site([shrunk]).outcome()
+    };
+    assert_eq!(outcome(false), "a-old-1 marked, a-old permit 1, a HeldByOperator");
+    assert_eq!(outcome(true), "a-old permit 1, a HeldByOperator", "under ClusterClass it is a copy");
+}
+
+#[test]
 fn a_later_pool_replaces_the_dead_node_that_spends_the_budget() {
     let later = pool("b", 2, (1, 0), "SO", "").asks(2, 1).with("order", "1");
     let site = site([pool("a", 2, (0, 1), "SS", "").asks(1, 0), later]);
