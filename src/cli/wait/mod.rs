@@ -12,7 +12,7 @@ use pacer_core::settings::parse_duration;
 use pacer_core::text::{plain, some_of};
 
 use self::awaited::{Awaited, Ending};
-use self::news::News;
+use self::news::{News, Topic};
 use super::connection::{self, Connection};
 use super::exit::Exit;
 use super::output::{Output, one_line, remark};
@@ -65,7 +65,9 @@ impl Wait {
                 match waiter.confirm(&status).await {
                     Ok(Some(end)) => break end,
                     Ok(None) => {}
-                    Err(error) => tell(waiter.news.about("Not confirmed".to_owned(), &one_line(&error))),
+                    Err(error) => {
+                        tell(waiter.news.about(Topic::Confirmation, "Not confirmed".to_owned(), &one_line(&error)));
+                    }
                 }
             }
             if self.timeout.is_some_and(|timeout| began.elapsed() >= timeout.unsigned_abs()) {
@@ -92,7 +94,7 @@ impl Waiter<'_> {
             let client = self.connection.client.clone();
             let api = Api::<Object>::namespaced_with(client, &cluster.namespace, &kind::CLUSTER.resource());
             if let Some(why) = topology_lag(&read::call(api.get(&cluster.name)).await?) {
-                tell(self.news.about(format!("{}/{}", cluster.namespace, cluster.name), &why));
+                tell(self.news.about(Topic::Confirmation, format!("{}/{}", cluster.namespace, cluster.name), &why));
                 return Ok(None);
             }
         }

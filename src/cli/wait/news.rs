@@ -13,7 +13,16 @@ pub struct News {
     /// Those of the last status. One that goes and comes back is news again.
     warnings: Vec<String>,
     /// The last line about each subject.
-    told: BTreeMap<String, String>,
+    told: BTreeMap<(Topic, String), String>,
+}
+
+/// A Cluster, its control plane and a pool may all have one name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    ControlPlane,
+    Pool,
+    /// Why an ending has yet to be confirmed.
+    Confirmation,
 }
 
 impl News {
@@ -24,7 +33,7 @@ impl News {
         for (name, plane) in awaited.control_planes(status) {
             let rolling = plane_progress(plane).map(|(progress, headline)| format!("{progress} {headline}"));
             let state = rolling.or_else(|| plane.message.clone()).unwrap_or_else(|| "Idle".to_owned());
-            lines.extend(self.about(name, &state));
+            lines.extend(self.about(Topic::ControlPlane, name, &state));
         }
         for (cluster, pool) in awaited.pools(status) {
             // The control plane has its own lines.
@@ -32,15 +41,48 @@ impl News {
             let why =
                 pool.message.as_ref().filter(|_| !repeats).map(|message| format!(": {message}")).unwrap_or_default();
             let state = format!("{} {}{why}", Progress::of_pool(pool), headline(pool));
-            lines.extend(self.about(name(cluster, pool), &state));
+            lines.extend(self.about(Topic::Pool, name(cluster, pool), &state));
         }
         lines
     }
 
     /// The line, unless it was the last about this subject.
-    pub fn about(&mut self, subject: String, state: &str) -> Option<String> {
+    pub fn about(&mut self, topic: Topic, subject: String, state: &str) -> Option<String> {
         let line = format!("{subject}  {state}");
-        let last = self.told.insert(subject, line.clone());
+        let last = self.told.insert((topic, subject), line.clone());
         (last.as_ref() != Some(&line)).then_some(line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use pacer_core::model::{Cluster, ControlPlane, Pool, Site};
+    use pacer_core::names::ENABLED;
+
+    use super::*;
+    use crate::cli::invocation::Invocation;
+    use crate::cli::lease::Manager;
+    use crate::cli::sight::Sight;
+    use crate::cli::status::Question;
+
+    #[test]
+    fn nothing_is_told_twice_though_a_pool_has_the_name_of_its_control_plane() {
+        let annotations = [(ENABLED.to_owned(), "true".to_owned())].into();
+        let cluster = Cluster {
+            namespace: "prod".into(),
+            control_plane: Some(ControlPlane { name: "paris".into(), ..ControlPlane::default() }),
+            pools: vec![Pool { name: "paris".into(), annotations, ..Pool::default() }],
+            ..Cluster::default()
+        };
+        let site = Site { clusters: vec![cluster], ..Site::default() };
+        let sight = Sight { site, manager: Manager::Leading, lost_contact: None };
+        let invocation = Invocation { program: "capi-pacer", flags: Vec::new() };
+        let question = Question { pool: None, place: String::new(), invocation: &invocation };
+        let status = Status::of(&sight, &question, Timestamp::UNIX_EPOCH).unwrap();
+
+        let (mut news, awaited) = (News::default(), Awaited { is_one_pool: false });
+        assert_eq!(news.of_status(&status, awaited), ["prod/paris  Idle", "prod/paris  0/0 Up to date"]);
+        assert_eq!(news.of_status(&status, awaited), [""; 0]);
     }
 }
