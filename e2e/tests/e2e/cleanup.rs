@@ -15,7 +15,8 @@ fn it_lists_and_asks_before_it_lets_a_rollout_go(site: &Site) -> Result<()> {
     let pools = [PoolSpec::new("workers", 1, (0, 1)), PoolSpec::new("resting", 1, (0, 1))];
     let (cluster, [workers, resting]) = site.start(ClusterSpec::default().cluster_class(), pools)?;
     let start = cluster.annotate("hold.capi-pacer.io/e2e", Some("not yet"))?;
-    let after = json!({"after": format!("{:.0}", jiff::Timestamp::now() + jiff::SignedDuration::from_secs(2))});
+    // Not a later time: Cluster API sets no alarm for it.
+    let after = json!({"after": format!("{:.0}", jiff::Timestamp::now())});
     workers.patch(&json!({"spec": {"rollout": after}}))?;
     workers.wait_held("HeldByOperator")?;
     let (old, bystander) = (workers.machines().remove(0), resting.machines().remove(0));
