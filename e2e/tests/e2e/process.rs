@@ -50,7 +50,7 @@ impl Scraped {
 }
 
 /// One of each flag that the Cluster API Operator can append, beside those that the harness gives. The Lease lasts
-/// longer than any wait, so only resigning can pass it on.
+/// longer than any wait, so only resigning can pass it on, and resigning may take one retry period.
 const FROM_THE_OPERATOR: [&str; 14] = [
     "--machinedeployment.cluster.x-k8s.io-concurrency=5",
     "--cluster-concurrency=5",
@@ -65,7 +65,7 @@ const FROM_THE_OPERATOR: [&str; 14] = [
     "--leader-election-id=capi-pacer-system/chosen",
     "--leader-elect-lease-duration=3600s",
     "--leader-elect-renew-deadline=600s",
-    "--leader-elect-retry-period=1s",
+    "--leader-elect-retry-period=10s",
 ];
 
 fn it_runs_as_the_operator_configures_it(site: &Site) -> Result<()> {
