@@ -36,8 +36,9 @@ fn no_spare_host(site: &Site) -> Result<()> {
     site.hardware.hold_provisioning(true);
     page.through("kubectl apply")?;
     workers.wait_held("ControlPlaneBusy")?;
-    site.wait("the control plane has seen the edit", |state| {
-        cluster.control_plane.get(state).is_some_and(e2e::Object::is_observed)
+    // It rests there, so `status` cannot read its Machines before a step and its counters after.
+    site.wait("the control plane's first new Machine is on its way", |state| {
+        cluster.control_plane.get(state).is_some_and(|plane| plane.count("/status/upToDateReplicas") == 1)
     })?;
     page.through("status")?;
     site.hardware.hold_provisioning(false);
