@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use e2e::kinds::MACHINE;
 use e2e::stand_in::{Hetzner, Tinkerbell};
-use e2e::{ClusterSpec, Mark, Pool, PoolSpec, Scenario, Site, scenario};
+use e2e::{ClusterSpec, Mark, Object, Pool, PoolSpec, Scenario, Site, scenario};
 use serde_json::json;
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -25,9 +25,12 @@ fn surging(name: &str, replicas: usize) -> PoolSpec {
     PoolSpec::new(name, replicas, (1, 0))
 }
 
-/// Fails if the site ever had more Machines than hosts.
+/// Fails if the site ever had more Machines than hosts. One that has given its host back may linger, and needs none.
 fn never_outnumbered(site: &Site, since: Mark, hosts: usize) -> Result<()> {
-    site.history().always(since.., "there was a host for every Machine", |state| state.all(MACHINE).count() <= hosts)
+    site.history().always(since.., "there was a host for every Machine", |state| {
+        let needs_host = |m: &&Object| !m.is_deleting() || site.hardware.host_of(state, m.name()).is_some();
+        state.all(MACHINE).filter(needs_host).count() <= hosts
+    })
 }
 
 fn finish(pools: &[&Pool]) -> Result<()> {
