@@ -38,6 +38,7 @@ fn api_server_job(site: &Site) -> Result<Value> {
     let access = json!({
         "scheme": "https",
         "scrape_interval": "5s",
+        "scrape_timeout": "5s",
         "bearer_token": kubeconfig["users"][0]["user"]["token"],
         "tls_config": {"ca_file": site.management.certificates().join("ca.crt")},
     });
