@@ -35,7 +35,8 @@ fn no_spare(site: &Site) -> Result<()> {
 fn one_spare(site: &Site) -> Result<()> {
     let pool = |name, replicas, order| PoolSpec::new(name, replicas, (1, 0)).with("order", order);
     let pools = [pool("batch", 2, "2"), pool("lab", 1, "0"), pool("web", 2, "1")];
-    let mut trial = Trial::prepare(site, ClusterSpec::default().hosts(6), pools)?;
+    // kubectl writes batch before web, so batch must still be settling when web is written.
+    let mut trial = Trial::prepare(site, ClusterSpec::default().with("settle", "5s").hosts(6), pools)?;
     trial.new_image("batch")?;
     trial.edit("web", json!({"spec": {"rollout": {"after": format!("{:.0}", Timestamp::now())}}}))?;
     let in_place = json!({"minReadySeconds": 1, "deletion": {"nodeDrainTimeoutSeconds": 60}});
@@ -202,7 +203,7 @@ impl<'s> Trial<'s> {
             let real = json!([!record.deleted.is_empty(), record.created.len(), record.deleted.len()]);
             assert_eq!(json!([lane["rolls"], lane["created"], lane["deleted"]]), real, "{}", pool.name);
         }
-        let (history, after) = (self.site.history(), self.site.now());
+        let (after, history) = (self.site.now(), self.site.history());
         let leaves = |lane: &Value| history.first(applied.., |state| members(state, lane) != members(&before, lane));
         let arrives = |lane: &Value| history.first(applied.., |state| members(state, lane) == members(&after, lane));
         for (position, later) in moving.iter().enumerate() {
@@ -216,7 +217,7 @@ impl<'s> Trial<'s> {
 
     fn compare(&self, start: &Value, outcome: &Value, from: Mark) -> Result<()> {
         assert_eq!(outcome["mostDown"], self.site.during(from..).most_down);
-        let (history, after) = (self.site.history(), self.site.now());
+        let (after, history) = (self.site.now(), self.site.history());
         let all = |state: &State| -> Vec<_> {
             state.all(e2e::kinds::MACHINE).map(|machine| (machine.name().to_owned(), machine.is("Available"))).collect()
         };
