@@ -1,6 +1,7 @@
 //! Every kind of control plane is read rightly. Each stand-in's CRD is installed after the manager has started.
 
-use e2e::kinds::SET;
+use std::ops::RangeBounds;
+
 use e2e::stand_in::Dialect;
 use e2e::{ClusterSpec, Mark, NEXT_VERSION, PoolSpec, Result, Scenario, Site, json, scenario};
 use pacer_core::marks::Marks;
@@ -33,14 +34,15 @@ fn workers_wait_through_every_state(site: &Site, dialect: Dialect, surge: usize)
     let rolled = cluster.control_plane.finish()?;
     pool.wait_whole()?;
 
-    waited(site, edit, rolled)
+    waited(site, &pool.name, edit..=rolled)
 }
 
-/// A state that looks idle may pass before Cluster API acts on a permit, so the permit itself is the fault.
-fn waited(site: &Site, edit: Mark, rolled: Mark) -> Result<()> {
-    site.during(edit..=rolled).untouched()?;
-    site.history().always(edit..=rolled, "no step was permitted", |state| {
-        state.all(SET).all(|set| {
+/// A state that looks idle may pass before Cluster API acts on a permit, and its preflight may refuse the Machine.
+/// So the permit itself is the fault.
+fn waited(site: &Site, pool: &str, span: impl RangeBounds<Mark> + Clone) -> Result<()> {
+    site.history().record(span.clone(), &[pool]).untouched()?;
+    site.history().always(span, &format!("{pool} was permitted no step"), |state| {
+        state.sets(pool).all(|set| {
             let permit = Marks::read(|key| set.annotation(key)).permit;
             permit.is_none_or(|permit| permit.replicas as usize == set.replicas())
         })
@@ -73,7 +75,7 @@ fn a_cluster_class_upgrade_waits_for_it(site: &Site) -> Result<()> {
     pool.wait_unmarked()?;
 
     assert_eq!(pool.during(rolled..).deleted.len(), 2);
-    waited(site, edit, rolled)
+    waited(site, &pool.name, edit..=rolled)
 }
 
 fn one_that_reports_no_version_is_named_and_may_be_skipped(site: &Site) -> Result<()> {
@@ -106,14 +108,22 @@ fn suffixed_versions_compare_as_upstream(site: &Site) -> Result<()> {
         ("v1.33.1", "v1.33.1-k0s.0", true),
     ];
     site.hardware.rack(3 * pairs.len(), &json!({}))?;
-    std::thread::scope(|scope| {
+    let held: Vec<_> = std::thread::scope(|scope| {
         let compare = |(n, pair)| scope.spawn(move || compare_versions(site, n, pair));
         let runs: Vec<_> = pairs.into_iter().enumerate().map(compare).collect();
-        runs.into_iter().try_for_each(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
+        let outcomes = runs.into_iter().map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        outcomes.collect::<Result<_>>()
+    })?;
+    site.wait_quiet(2)?;
+    held.into_iter().flatten().try_for_each(|(pool, edit)| waited(site, &pool, edit..))
 }
 
-fn compare_versions(site: &Site, n: usize, (spec, status, upgrading): (&str, &str, bool)) -> Result<()> {
+/// Returns the paced pool if it must wait, and since when.
+fn compare_versions(
+    site: &Site,
+    n: usize,
+    (spec, status, upgrading): (&str, &str, bool),
+) -> Result<Option<(String, Mark)>> {
     let name = format!("pair{n}");
     let cluster = ClusterSpec::named(&name).hosts(0).control_plane_patched(&json!({"version": status}));
     let pool = |role, replicas| PoolSpec::new(&format!("{name}-{role}"), replicas, (1, 0)).version("v1.30.0");
@@ -132,9 +142,9 @@ fn compare_versions(site: &Site, n: usize, (spec, status, upgrading): (&str, &st
             state.sets(&probe.name).any(|set| set.condition("ScalingUp").to_string().contains("upgrading"))
         })?;
         paced.wait_held("ControlPlaneBusy")?;
-        paced.during(edit..).untouched()
+        Ok(Some((paced.name, edit)))
     } else {
         probe.wait_machines(1)?;
-        paced.wait_whole().map(drop)
+        paced.wait_whole().map(|_| None)
     }
 }

@@ -32,13 +32,17 @@ fn a_mind_changed_while_held_replaces_nothing(site: &Site) -> Result<()> {
 
 fn a_rollback_halfway_replaces_only_the_new_machines(site: &Site) -> Result<()> {
     let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
-    pool.hold_after_one_replacement("b")?;
+    let halfway = pool.hold_after_one_replacement("b")?;
     let replaced = pool.machines_on("b");
 
+    // A rollback is a rollout, so the hold stops it too.
     let rollback = pool.set_image("a")?;
-    pool.release()?;
+    pool.wait_held("HeldByOperator")?;
+    site.wait_quiet(2)?;
+    let released = pool.release()?;
     pool.wait_whole()?;
 
+    pool.during(halfway..released).untouched()?;
     assert_eq!(pool.during(rollback..).deleted, replaced);
     assert_eq!(replaced.len(), 1);
     Ok(())
