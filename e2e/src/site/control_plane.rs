@@ -90,7 +90,7 @@ impl<'s> ControlPlane<'s> {
     }
 
     /// A merge patch of its spec.
-    pub fn patch_spec(&self, spec: &Value) -> Result<Mark> {
+    fn patch_spec(&self, spec: &Value) -> Result<Mark> {
         let state = self.site.now();
         let name = self.get(&state).context("no control plane")?.name();
         self.site.edit(self.kind()?, name, &json!({"spec": spec}))

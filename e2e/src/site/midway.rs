@@ -14,6 +14,15 @@ impl Pool<'_> {
         Ok(start)
     }
 
+    /// Whichever of its Machines is deleted stays in cleaning. Returns them all.
+    pub fn hold_cleaning(&self) -> Vec<String> {
+        let machines = self.machines();
+        for machine in &machines {
+            self.site.hardware.hold_cleaning(machine);
+        }
+        machines
+    }
+
     /// Rolls it until one new Machine serves beside all the old ones, and holds it there. Returns the end.
     pub fn hold_after_one_surge(&self, image: &str) -> Result<Mark> {
         let surged = self.machines().len() + 1;
@@ -27,15 +36,12 @@ impl Pool<'_> {
 
     /// Rolls it until exactly one Machine has been replaced, and holds it there. Returns the end.
     pub fn hold_after_one_replacement(&self, image: &str) -> Result<Mark> {
-        let (old, hardware) = (self.machines(), &self.site.hardware);
-        for machine in &old {
-            hardware.hold_cleaning(machine);
-        }
+        let old = self.hold_cleaning();
         self.set_image(image)?;
         self.wait_deleting(1)?;
         self.hold()?;
         for machine in &old {
-            hardware.finish_cleaning(machine)?;
+            self.site.hardware.finish_cleaning(machine)?;
         }
         self.wait_held_at(old.len())
     }
@@ -43,9 +49,7 @@ impl Pool<'_> {
     /// Rolls a pool of 2 (0/1), and pauses it while its last old Machine is being cleaned. Returns the start, and
     /// that Machine, whose cleaning is still held.
     pub fn pause_late(&self, image: &str) -> Result<(Mark, String)> {
-        for machine in self.machines() {
-            self.site.hardware.hold_cleaning(&machine);
-        }
+        self.hold_cleaning();
         let start = self.set_image(image)?;
         let first = self.wait_deleting(1)?.remove(0);
         self.site.hardware.finish_cleaning(&first)?;

@@ -143,14 +143,9 @@ impl<'s> Pool<'s> {
         self.wait(&format!("has {count} Machines"), |state, _| state.machines(&self.name).count() == count)
     }
 
-    /// Waits until Cluster API has asked for a step and been refused.
-    pub fn wait_asked(&self) -> Result<Mark> {
-        self.wait("has asked for a step", |state, _| self.has_note(state, "wanted"))
-    }
-
     /// Waits until a step has been refused and `RolloutHeld` gives this reason. Returns its message.
     pub fn wait_held(&self, reason: &str) -> Result<String> {
-        self.wait_asked()?;
+        self.wait("has asked for a step", |state, _| self.has_note(state, "wanted"))?;
         self.wait_condition("RolloutHeld", reason)
     }
 

@@ -57,7 +57,7 @@ fn a_closing_window_lets_the_replacement_come_and_no_more_go(site: &Site) -> Res
     let opened = next_minute()? - 1.hour();
     let spec = PoolSpec::new("workers", 2, (0, 1)).with("window", &window(opened, opened + 6.hours())?);
     let (_, [pool]) = site.start(ClusterSpec::default(), [spec])?;
-    pool.machines().iter().for_each(|machine| site.hardware.hold_cleaning(machine));
+    pool.hold_cleaning();
     let edit = pool.set_image("b")?;
     let first = pool.wait_deleting(1)?.remove(0);
 

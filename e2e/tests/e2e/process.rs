@@ -36,7 +36,7 @@ impl Scraped {
         values.map(|value| Ok(value.parse::<f64>()?)).sum()
     }
 
-    pub fn wait_sum(&self, series: &str, expected: u32) -> Result<()> {
+    fn wait_sum(&self, series: &str, expected: u32) -> Result<()> {
         eventually(&format!("{series} is {expected}"), || {
             let sum = self.sum(series)?;
             ensure!((sum - f64::from(expected)).abs() < 0.5, "it is {sum}");

@@ -31,10 +31,7 @@ fn a_canary_rollout(site: &Site) -> Result<()> {
     wait_printed(&watcher, r#""state":"UpToDate""#)?;
 
     cluster.control_plane.begin_roll()?;
-    for machine in web.machines() {
-        site.hardware.hold_cleaning(&machine);
-    }
-    let old = web.machines();
+    let old = web.hold_cleaning();
     web.set_image("b")?;
     db.set_image("b")?;
     web.wait_held("ControlPlaneBusy")?;
@@ -45,7 +42,6 @@ fn a_canary_rollout(site: &Site) -> Result<()> {
 
     // The canary's old Machine is stuck in cleaning.
     db.wait_held("WaitingForPool")?;
-
     wait_printed(&watcher, r#""stage":"Cleaning""#)?;
     assert!(shell.ok("capi-pacer status web")?.contains(&web.wait_deleting(1)?[0]));
     web.set("deadline", "1s")?;

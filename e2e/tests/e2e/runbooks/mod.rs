@@ -86,10 +86,7 @@ fn storage_cluster(site: &Site) -> Result<()> {
 
 fn stalled_rollout(site: &Site) -> Result<()> {
     let (cluster, [workers]) = site.start(paris(), [PoolSpec::new("workers", 2, (0, 1)).with("deadline", "1s")])?;
-    let (mut page, old) = (open(site, &cluster, "stalled-rollout.md")?, workers.machines());
-    for machine in &old {
-        site.hardware.hold_cleaning(machine);
-    }
+    let (mut page, old) = (open(site, &cluster, "stalled-rollout.md")?, workers.hold_cleaning());
     workers.set_image("v2")?;
     let stuck = workers.wait_deleting(1)?.remove(0);
     workers.wait("has stalled in cleaning", |state, pool| {
@@ -116,10 +113,7 @@ fn stalled_rollout(site: &Site) -> Result<()> {
 
 fn stop_and_roll_back(site: &Site) -> Result<()> {
     let (cluster, [workers]) = site.start(paris(), [PoolSpec::new("workers", 2, (0, 1))])?;
-    let old = workers.machines();
-    for machine in &old {
-        site.hardware.hold_cleaning(machine);
-    }
+    let old = workers.hold_cleaning();
     let start = workers.set_image("v2")?;
     workers.wait_deleting(1)?;
     let mut page = open(site, &cluster, "stop-and-roll-back.md")?;

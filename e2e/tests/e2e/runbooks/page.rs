@@ -15,7 +15,7 @@ const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
 pub struct Page<'s> {
     pub shell: Shell<'s>,
-    pub manifests: Manifests,
+    manifests: Manifests,
     file: PathBuf,
     steps: VecDeque<Step>,
     /// The page's words, and what they are here.
