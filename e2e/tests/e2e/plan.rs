@@ -203,6 +203,7 @@ impl<'s> Trial<'s> {
             let real = json!([!record.deleted.is_empty(), record.created.len(), record.deleted.len()]);
             assert_eq!(json!([lane["rolls"], lane["created"], lane["deleted"]]), real, "{}", pool.name);
         }
+        // In this order, so that the history has that state.
         let (after, history) = (self.site.now(), self.site.history());
         let leaves = |lane: &Value| history.first(applied.., |state| members(state, lane) != members(&before, lane));
         let arrives = |lane: &Value| history.first(applied.., |state| members(state, lane) == members(&after, lane));
@@ -217,6 +218,7 @@ impl<'s> Trial<'s> {
 
     fn compare(&self, start: &Value, outcome: &Value, from: Mark) -> Result<()> {
         assert_eq!(outcome["mostDown"], self.site.during(from..).most_down);
+        // In this order, so that the history has that state.
         let (after, history) = (self.site.now(), self.site.history());
         let all = |state: &State| -> Vec<_> {
             state.all(e2e::kinds::MACHINE).map(|machine| (machine.name().to_owned(), machine.is("Available"))).collect()
