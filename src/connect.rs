@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-use crate::capi::{kind, read};
+use crate::capi::call::{CallError, call};
+use crate::capi::kind;
 
 /// With no file: the files in `KUBECONFIG`, else `~/.kube/config`, else the Pod's ServiceAccount.
 pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config> {
@@ -28,8 +29,8 @@ pub async fn client(config: Config) -> Result<Client> {
     let server = config.cluster_url.clone();
     let client = Client::try_from(config).context("cannot use the kubeconfig")?;
     let api = format!("{}/{}", kind::GROUP, kind::VERSION);
-    let answer = read::call(client.list_api_group_resources(&api)).await;
-    match answer.as_ref().err().and_then(read::CallError::code) {
+    let answer = call(client.list_api_group_resources(&api)).await;
+    match answer.as_ref().err().and_then(CallError::code) {
         Some(404) => bail!("the cluster at {server} does not serve {api}: install Cluster API v1.13 or later"),
         Some(401) => bail!("the API server at {server} refuses the credentials in this kubeconfig: Unauthorized"),
         _ => answer.with_context(|| format!("cannot reach the API server at {server} with this kubeconfig"))?,

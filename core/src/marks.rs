@@ -4,10 +4,11 @@
 //! absent, which never lets a step through, except that an unreadable stamp is still a stamp.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::names::{PERMIT, ROLLOUT, WANTED};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Marks {
     /// When the rollout began. While it is there, every increase of the set is a step.
     pub rollout: Option<Timestamp>,
@@ -16,7 +17,7 @@ pub struct Marks {
 }
 
 /// The replica count that Cluster API asked for and did not get: `2`, or `2 by patch`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ask {
     pub replicas: u32,
     /// Made by a plain patch, as for a paused pool, and not by the rollout planner's apply.
@@ -24,7 +25,7 @@ pub struct Ask {
 }
 
 /// The replica count that the set may move to: `2 until 2026-03-01T22:00:15Z`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Permit {
     pub replicas: u32,
     pub expires: Timestamp,

@@ -36,12 +36,19 @@ impl Cache {
         self.change(object.namespace(), |store| store.put(kind, object.namespace(), object.name(), entry));
     }
 
+    pub fn remove(&self, kind: &Kind, object: &Object) {
+        self.change(object.namespace(), |store| {
+            store.remove(kind, object.namespace(), object.name());
+            true
+        });
+    }
+
     /// Takes in the result of our own write, so that the next plan sees it however the watch lags.
     /// An object whose deletion the watch has already brought must not come back.
     pub fn put_written(&self, kind: &Kind, object: &Object) {
         let (namespace, name, entry) = (object.namespace(), object.name(), Entry::of(kind, object));
         self.change(namespace, |store| {
-            store.entry(kind, namespace, name).is_some_and(|stored| stored.uid == entry.uid)
+            store.entry(kind, namespace, name).is_some_and(|stored| stored.head().uid == entry.head().uid)
                 && store.put(kind, namespace, name, entry)
         });
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use kube::core::{ApiResource, GroupVersionKind};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub const GROUP: &str = "cluster.x-k8s.io";
 pub const VERSION: &str = "v1beta2";
@@ -28,14 +28,14 @@ pub struct Kind {
 }
 
 /// A reference within a namespace, in the form of either contract.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(from = "RawReference")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "RawReference", into = "RawReference")]
 pub struct Reference {
     pub kind: Kind,
     pub name: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RawReference {
     api_group: Option<String>,
@@ -67,6 +67,12 @@ impl From<RawReference> for Reference {
     fn from(raw: RawReference) -> Self {
         let group = raw.api_group.unwrap_or_else(|| raw.api_version.split_once('/').unwrap_or_default().0.to_owned());
         Self { kind: Kind { group: group.into(), name: raw.kind.into() }, name: raw.name }
+    }
+}
+
+impl From<Reference> for RawReference {
+    fn from(Reference { kind, name }: Reference) -> Self {
+        Self { api_group: Some(kind.group.into()), api_version: String::new(), kind: kind.name.into(), name }
     }
 }
 

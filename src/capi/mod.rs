@@ -4,18 +4,23 @@
 //! [`Snapshot`] joins them into a site.
 
 mod cache;
+pub mod call;
+mod collection;
 mod inventory;
 pub mod kind;
 mod name;
 mod object;
+mod page;
 pub mod read;
 mod record;
 mod snapshot;
 mod store;
 mod views;
+mod watch;
 pub mod watches;
 
 pub use cache::Cache;
+pub use collection::PAGE_SIZE;
 pub use inventory::host_kinds;
 pub use kind::Kind;
 pub use name::object_name;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::Resource;
-use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta, PartialObjectMeta};
+use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta};
 use pacer_core::model::Annotations;
 use pacer_core::names;
 use serde::de::DeserializeOwned;
@@ -167,12 +167,6 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
         owner_references: meta.owner_references,
         ..ObjectMeta::default()
     })
-}
-
-impl From<PartialObjectMeta<DynamicObject>> for Object {
-    fn from(partial: PartialObjectMeta<DynamicObject>) -> Self {
-        Self { metadata: partial.metadata, ..Self::default() }
-    }
 }
 
 impl Resource for Object {

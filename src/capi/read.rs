@@ -1,90 +1,16 @@
 //! Reads from the API server into a store: all at once for a command, or again before a write.
 
-use std::fmt::Debug;
-use std::sync::LazyLock;
-use std::time::Duration;
-
 use futures::future::try_join_all;
+use kube::Client;
 use kube::api::ListParams;
-use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
-use kube::{Api, Client, Resource};
-use prometheus_client::metrics::{counter::Counter, family::Family};
-use serde::de::DeserializeOwned;
+use kube::core::ApiResource;
 
+use super::call::CallError;
+use super::collection::{Collection, Freshness};
 use super::kind::{self, Kind};
 use super::record::Record;
 use super::{Entry, Listing, Object, Snapshot, Store, inventory};
 use crate::scope::Scope;
-
-/// Small pages keep the peak of memory low: only one is ever held whole.
-pub const PAGE_SIZE: u32 = 200;
-/// The client would retry for minutes, and has no time-out of its own.
-const DEADLINE: Duration = Duration::from_secs(10);
-
-/// Gateway Timeout, which also stands for our own deadline and for a broken connection.
-const NO_ANSWER: u16 = 504;
-
-/// A CRD without its schema.
-pub type CrdMetadata = PartialObjectMeta<DynamicObject>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    #[error("{}", .0.message)]
-    Refused(Box<kube::core::Status>),
-    #[error(transparent)]
-    Failed(Box<kube::Error>),
-    #[error("the API server did not answer within {} s", DEADLINE.as_secs())]
-    TimedOut,
-    #[error("this replica is no longer the leader")]
-    Deposed,
-}
-
-impl CallError {
-    pub fn code(&self) -> Option<u16> {
-        if let Self::Refused(status) = self { Some(status.code) } else { None }
-    }
-}
-
-impl From<kube::Error> for CallError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self::Refused(status),
-            other => Self::Failed(other.into()),
-        }
-    }
-}
-
-/// Makes one call to the API server, with a deadline.
-pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-    let answer = tokio::time::timeout(DEADLINE, request).await.map_err(|_| CallError::TimedOut);
-    answer.and_then(|answer| Ok(answer?)).inspect_err(|error| count_error(error.code()))
-}
-
-/// Failures by HTTP status, with 0 for no answer.
-pub static API_ERRORS: LazyLock<Family<[(&str, u16); 1], Counter>> = LazyLock::new(Family::default);
-
-/// That an object has gone or changed is an answer that we expect, and no failure.
-pub fn count_error(code: Option<u16>) {
-    if !matches!(code, Some(404 | 409)) {
-        API_ERRORS.get_or_create(&[("code", code.unwrap_or(0))]).inc();
-    }
-}
-
-/// The listing of a kind that the API server refuses. It has no detail that changes between tries.
-pub fn refusal(kind: &Kind, code: u16) -> Listing {
-    let why = match code {
-        401 | 403 => "it is forbidden; grant get, list and watch".to_owned(),
-        404 => "the API server does not serve them".to_owned(),
-        NO_ANSWER => "the API server does not answer".to_owned(),
-        code => format!("the API server answers {code}"),
-    };
-    Listing::Failed(format!("{kind} objects in {} cannot be read: {why}", pacer_core::text::plain(&kind.group)))
-}
-
-/// Whether a plan for one namespace needs this kind from all of them.
-pub(super) fn spans_namespaces(kind: &Kind) -> bool {
-    *kind == kind::CRD || inventory::with_hosts(kind).is_some_and(inventory::Inventory::spans_namespaces)
-}
 
 /// Everything that a plan needs, in one namespace or in all.
 pub async fn everything(client: &Client, namespace: Option<&str>) -> Result<Store, CallError> {
@@ -131,9 +57,8 @@ pub async fn again(client: &Client, store: &mut Store, clusters: &[(&str, &str)]
         // All sets: the permits of other Clusters are claims on the same hosts.
         parts.push(part(kind::SET, Filter::All));
         parts.extend(inventory::all().map(|inventory| Part::all(inventory.host_kind().0, Some(namespace))));
-        if let Some(Ok(Record::Cluster(view))) = store.entry(&kind::CLUSTER, namespace, name).map(|entry| &entry.record)
-        {
-            parts.extend(view.control_plane.clone().map(|plane| part(plane.kind, Filter::Named(plane.name))));
+        if let Some(Ok(Record::Cluster(view))) = store.entry(&kind::CLUSTER, namespace, name).map(Entry::record) {
+            parts.extend(view.control_plane.map(|plane| part(plane.kind, Filter::Named(plane.name))));
         }
     }
     parts.sort();
@@ -185,7 +110,7 @@ async fn read(client: &Client, store: &mut Store, parts: &[Part<'_>]) -> Result<
 
 impl<'a> Part<'a> {
     fn all(kind: Kind, namespace: Option<&'a str>) -> Self {
-        Self { namespace: namespace.filter(|_| !spans_namespaces(&kind)), kind, filter: Filter::All }
+        Self { namespace: namespace.filter(|_| !inventory::spans_namespaces(&kind)), kind, filter: Filter::All }
     }
 
     /// A refusal is an answer, which the snapshot reports. So is any failure of a provider's kind, as
@@ -196,53 +121,18 @@ impl<'a> Part<'a> {
         resource: &ApiResource,
         keep: impl Fn(Object) -> T,
     ) -> Result<Result<Vec<T>, Listing>, CallError> {
-        let listed = if self.kind == kind::CRD {
-            self.pages::<CrdMetadata, T>(client, resource, keep).await
-        } else {
-            self.pages::<Object, T>(client, resource, keep).await
-        };
-        match listed {
-            Err(CallError::Refused(status)) if matches!(status.code, 403 | 404) => {
-                Ok(Err(refusal(&self.kind, status.code)))
-            }
-            Err(error) if !kind::FIXED.contains(&self.kind) => {
-                Ok(Err(refusal(&self.kind, error.code().unwrap_or(NO_ANSWER))))
-            }
-            other => other.map(Ok),
-        }
-    }
-
-    async fn pages<K, T>(
-        &self,
-        client: &Client,
-        resource: &ApiResource,
-        keep: impl Fn(Object) -> T,
-    ) -> Result<Vec<T>, CallError>
-    where
-        K: Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>
-            + Into<Object>
-            + Clone
-            + DeserializeOwned
-            + Debug,
-    {
-        let api: Api<K> = match self.namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
-        let mut params = match &self.filter {
+        let params = match &self.filter {
             Filter::All => ListParams::default(),
             Filter::Named(name) => ListParams::default().fields(&format!("metadata.name={name}")),
             Filter::OfCluster(name) => ListParams::default().labels(&format!("{}={name}", kind::CLUSTER_LABEL)),
-        }
-        .limit(PAGE_SIZE);
-        let mut listed = Vec::new();
-        loop {
-            let page = call(api.list(&params)).await?;
-            listed.extend(page.items.into_iter().map(|item| keep(item.into())));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(listed);
+        };
+        let (collection, mut listed) = (Collection::new(client, &self.kind, resource, self.namespace), Vec::new());
+        match collection.list(params, Freshness::Live, |object| listed.push(keep(object))).await {
+            Ok(_) => Ok(Ok(listed)),
+            Err(error) if matches!(error.code(), Some(403 | 404)) || !kind::FIXED.contains(&self.kind) => {
+                Ok(Err(Listing::refused(&self.kind, error.code().unwrap_or(Listing::NO_ANSWER))))
             }
+            Err(error) => Err(error),
         }
     }
 
@@ -256,7 +146,7 @@ impl<'a> Part<'a> {
             Some(namespace) => store.remove_where(&self.kind, namespace, |name, entry| match &self.filter {
                 Filter::All => true,
                 Filter::Named(wanted) => name == wanted,
-                Filter::OfCluster(cluster) => entry.cluster.as_deref() == Some(cluster),
+                Filter::OfCluster(cluster) => entry.head().cluster == Some(cluster),
             }),
         }
         for (namespace, name, entry) in listed {

@@ -1,71 +1,98 @@
-//! What is kept of one object.
+//! What is kept of one object: a few hundred bytes in one allocation, which a snapshot unpacks.
+
+use std::sync::Arc;
 
 use pacer_core::model::Host;
+use serde::{Deserialize, Serialize};
 
 use super::kind::{self, Kind};
 use super::object::{Decoded, Object};
 use super::{inventory, views};
 
+/// A [`Head`], and then a [`Record`] or why there is none. The bytes never leave this process.
 #[derive(Clone, Debug)]
-pub struct Entry {
-    pub uid: String,
-    pub resource_version: String,
+pub struct Entry(Arc<[u8]>);
+
+/// What is known of an object even if the rest cannot be decoded.
+#[derive(Serialize, Deserialize)]
+pub struct Head<'a> {
+    /// It comes first, so that all the rest can be compared.
+    pub resource_version: &'a str,
+    pub uid: &'a str,
     pub generation: i64,
-    /// The Cluster that it names, known even if the rest cannot be decoded.
-    pub cluster: Option<String>,
-    /// Or why it cannot be decoded.
-    pub(super) record: Result<Record, String>,
+    /// The Cluster that it names.
+    pub cluster: Option<&'a str>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize)]
 pub(super) enum Record {
     /// The API version that its contract label names, if it has one.
     Crd(Option<String>),
-    Cluster(Box<views::cluster::View>),
-    Pool(Box<views::pool::View>),
-    Set(Box<views::set::View>),
-    Machine(Box<views::machine::View>),
-    ControlPlane(Box<views::control_plane::View>),
-    Template(Box<views::template::View>),
-    Host(Box<(Host, Option<inventory::Consumer>)>),
+    Cluster(views::cluster::View),
+    Pool(views::pool::View),
+    Set(views::set::View),
+    Machine(views::machine::View),
+    ControlPlane(views::control_plane::View),
+    Template(views::template::View),
+    Host(Host, Option<inventory::Consumer>),
 }
 
+#[expect(clippy::expect_used, reason = "plain data always packs, and only what was packed is unpacked")]
 impl Entry {
     pub fn of(kind: &Kind, object: &Object) -> Self {
-        let cluster = object.spec["clusterName"].as_str().or_else(|| object.label(kind::CLUSTER_LABEL));
-        Self {
-            uid: object.metadata.uid.clone().unwrap_or_default(),
-            resource_version: object.metadata.resource_version.clone().unwrap_or_default(),
+        let head = Head {
+            resource_version: object.metadata.resource_version.as_deref().unwrap_or_default(),
+            uid: object.metadata.uid.as_deref().unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or(0),
-            cluster: cluster.map(str::to_owned),
-            record: decode(kind, object)
-                .map_err(|error| format!("{kind} {} cannot be decoded at {error}", object.name())),
-        }
+            cluster: object.spec["clusterName"].as_str().or_else(|| object.label(kind::CLUSTER_LABEL)),
+        };
+        let record =
+            decode(kind, object).map_err(|error| format!("{kind} {} cannot be decoded at {error}", object.name()));
+        Self(postcard::to_allocvec(&(head, record)).expect("packing an entry").into())
+    }
+
+    pub fn head(&self) -> Head<'_> {
+        self.unpack().0
     }
 
     /// Why it cannot be decoded.
-    pub fn fault(&self) -> Option<&str> {
-        self.record.as_ref().err().map(String::as_str)
+    pub fn fault(&self) -> Option<String> {
+        self.record().err()
+    }
+
+    pub(super) fn record(&self) -> Result<Record, String> {
+        self.unpack::<(Head, _)>().0.1
     }
 
     /// Whether both are of one object and this is the later. Resource versions are decimal numbers.
     pub(super) fn is_newer_than(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.resource_version, &other.resource_version);
-        self.uid == other.uid && (ours.len(), ours) > (theirs.len(), theirs)
+        let (ours, theirs) = (self.head(), other.head());
+        let [later, earlier] = [ours.resource_version, theirs.resource_version].map(|number| (number.len(), number));
+        ours.uid == theirs.uid && later > earlier
+    }
+
+    /// Whether they differ in nothing but their resource versions.
+    pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
+        self.unpack::<&str>().1 == other.unpack::<&str>().1
+    }
+
+    /// The value at its start, and the bytes after that.
+    fn unpack<'a, T: Deserialize<'a>>(&'a self) -> (T, &'a [u8]) {
+        postcard::take_from_bytes(&self.0).expect("unpacking an entry")
     }
 }
 
 fn decode(kind: &Kind, object: &Object) -> Decoded<Record> {
     Ok(match kind {
         _ if *kind == kind::CRD => Record::Crd(views::crd::contract_version(object)),
-        _ if *kind == kind::CLUSTER => Record::Cluster(views::cluster::read(object)?.into()),
-        _ if *kind == kind::POOL => Record::Pool(views::pool::read(object)?.into()),
-        _ if *kind == kind::SET => Record::Set(views::set::read(object)?.into()),
-        _ if *kind == kind::MACHINE => Record::Machine(views::machine::read(object)?.into()),
-        _ if kind.name.ends_with("Template") => Record::Template(views::template::read(kind, object).into()),
+        _ if *kind == kind::CLUSTER => Record::Cluster(views::cluster::read(object)?),
+        _ if *kind == kind::POOL => Record::Pool(views::pool::read(object)?),
+        _ if *kind == kind::SET => Record::Set(views::set::read(object)?),
+        _ if *kind == kind::MACHINE => Record::Machine(views::machine::read(object)?),
+        _ if kind.name.ends_with("Template") => Record::Template(views::template::read(kind, object)),
         _ => match inventory::with_hosts(kind) {
-            Some(inventory) => Record::Host(inventory.host(object)?.into()),
-            None => Record::ControlPlane(views::control_plane::read(kind, object)?.into()),
+            Some(inventory) => inventory.host(object).map(|(host, consumer)| Record::Host(host, consumer))?,
+            None => Record::ControlPlane(views::control_plane::read(kind, object)?),
         },
     })
 }

@@ -18,7 +18,7 @@ pub struct Store {
     listings: BTreeMap<Kind, Listing>,
 }
 
-type Entries = BTreeMap<String, Arc<Entry>>;
+type Entries = BTreeMap<Box<str>, Entry>;
 
 /// A kind with no listing has yet to be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,19 +28,35 @@ pub enum Listing {
     Failed(String),
 }
 
+impl Listing {
+    /// Gateway Timeout, which also stands for our own deadline and for a broken connection.
+    pub(super) const NO_ANSWER: u16 = 504;
+
+    /// That of a kind that the API server refuses. It has no detail that changes between tries.
+    pub fn refused(kind: &Kind, code: u16) -> Self {
+        let why = match code {
+            401 | 403 => "it is forbidden; grant get, list and watch".to_owned(),
+            404 => "the API server does not serve them".to_owned(),
+            Self::NO_ANSWER => "the API server does not answer".to_owned(),
+            code => format!("the API server answers {code}"),
+        };
+        Self::Failed(format!("{kind} objects in {} cannot be read: {why}", plain(&kind.group)))
+    }
+}
+
 impl Store {
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         self.namespaces.keys().map(String::as_str).filter(|namespace| !namespace.is_empty())
     }
 
     pub fn entry(&self, kind: &Kind, namespace: &str, name: &str) -> Option<&Entry> {
-        Some(self.namespaces.get(namespace)?.get(kind)?.get(name)?)
+        self.namespaces.get(namespace)?.get(kind)?.get(name)
     }
 
     /// By name.
     pub fn entries(&self, kind: &Kind, namespace: &str) -> impl Iterator<Item = (&str, &Entry)> + use<'_> {
         let entries = self.namespaces.get(namespace).and_then(|kinds| kinds.get(kind));
-        entries.into_iter().flat_map(|entries| entries.iter()).map(|(name, entry)| (name.as_str(), &**entry))
+        entries.into_iter().flat_map(|entries| entries.iter()).map(|(name, entry)| (&**name, entry))
     }
 
     pub fn listing(&self, kind: &Kind) -> Option<&Listing> {
@@ -58,9 +74,9 @@ impl Store {
         let name = format!("{}.{}", kind.resource().plural, kind.group);
         let crd =
             self.entry(&kind::CRD, "", &name).ok_or_else(|| format!("The CRD {} is not installed", plain(&name)))?;
-        match (inventory::with_hosts(kind), &crd.record) {
+        match (inventory::with_hosts(kind), crd.record()) {
             (Some(inventory), _) => Ok(kind.resource_at(inventory.host_kind().1)),
-            (None, Ok(Record::Crd(Some(version)))) => Ok(kind.resource_at(version)),
+            (None, Ok(Record::Crd(Some(version)))) => Ok(kind.resource_at(&version)),
             _ => Err(format!("The CRD {name} has no contract label, such as cluster.x-k8s.io/v1beta2")),
         }
     }
@@ -76,13 +92,11 @@ impl Store {
     pub fn put(&mut self, kind: &Kind, namespace: &str, name: &str, entry: Entry) -> bool {
         let changed = match self.entry(kind, namespace, name) {
             Some(stored) if stored.is_newer_than(&entry) => return false,
-            Some(stored) => {
-                (&stored.uid, stored.generation, &stored.record) != (&entry.uid, entry.generation, &entry.record)
-            }
+            Some(stored) => !stored.says_the_same_as(&entry),
             None => true,
         };
         let kinds = self.namespaces.entry(namespace.to_owned()).or_default();
-        Arc::make_mut(kinds.entry(kind.clone()).or_default()).insert(name.to_owned(), entry.into());
+        Arc::make_mut(kinds.entry(kind.clone()).or_default()).insert(name.into(), entry);
         changed
     }
 

@@ -7,7 +7,7 @@ use kube::{Api, Client};
 use pacer_core::names;
 use serde::Serialize;
 
-use crate::capi::read::{self, CallError};
+use crate::capi::call::{CallError, call};
 
 const USUAL_NAMESPACE: &str = "capi-pacer-system";
 /// Allows for a change of leader, and for this machine's clock.
@@ -24,8 +24,8 @@ pub enum Manager {
 pub async fn manager(client: &Client) -> Result<Manager, CallError> {
     let named = ListParams::default().fields(&format!("metadata.name={}", names::US));
     let (everywhere, usual) = (Api::<Lease>::all(client.clone()), Api::namespaced(client.clone(), USUAL_NAMESPACE));
-    let leases = match read::call(everywhere.list(&named)).await {
-        Err(error) if error.code() == Some(403) => read::call(usual.get_opt(names::US)).await.map(Vec::from_iter),
+    let leases = match call(everywhere.list(&named)).await {
+        Err(error) if error.code() == Some(403) => call(usual.get_opt(names::US)).await.map(Vec::from_iter),
         listed => listed.map(|list| list.items),
     };
     match leases {

@@ -84,7 +84,8 @@ fn current(mut site: Site, store: &Store, connection: &Connection) -> Result<Sit
     }
     for cluster in &mut site.clusters {
         for pool in &mut cluster.pools {
-            let generation = store.entry(&kind::POOL, &cluster.namespace, &pool.name).map(|entry| entry.generation);
+            let generation =
+                store.entry(&kind::POOL, &cluster.namespace, &pool.name).map(|entry| entry.head().generation);
             let is_stale = |condition: &mut Condition| Some(condition.observed_generation) != generation;
             pool.held.take_if(is_stale);
             pool.stalled.take_if(is_stale);

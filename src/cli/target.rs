@@ -12,7 +12,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::connection::Connection;
-use crate::capi::{Object, kind, object_name, read};
+use crate::capi::call::call;
+use crate::capi::{Object, kind, object_name};
 
 /// Not the manager's name, so that an audit log tells a person's writes from its own.
 const FIELD_MANAGER: &str = "capi-pacer-cli";
@@ -108,9 +109,7 @@ impl<'a> Target<'a> {
             let api = Api::<Object>::namespaced_with(connection.client.clone(), &namespace, &kind.resource());
             let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
             let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-            read::call(api.patch(self.name, &params, &patch))
-                .await
-                .with_context(|| format!("cannot annotate {self}"))?;
+            call(api.patch(self.name, &params, &patch)).await.with_context(|| format!("cannot annotate {self}"))?;
         }
         Ok(Change { kind: kind.to_string(), namespace, name: self.name.to_owned(), annotations })
     }

@@ -20,7 +20,7 @@ use pacer_core::names::US;
 use serde_json::{Value, json};
 
 use crate::capi::Kind;
-use crate::capi::read::call;
+use crate::capi::call::call;
 use crate::scope::{Scope, WATCH_FILTER_LABEL};
 
 /// The name of the Role, the policy and its binding.

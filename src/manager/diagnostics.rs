@@ -19,7 +19,7 @@ use kube::{Api, Client};
 use tracing::warn;
 
 use super::metrics::Metrics;
-use crate::capi::read::{CallError, call};
+use crate::capi::call::{CallError, call};
 
 const PATH: &str = "/metrics";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -12,7 +12,7 @@ use kube::api::{Api, ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::capi::read::{CallError, call};
+use crate::capi::call::{CallError, call};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {

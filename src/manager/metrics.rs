@@ -18,7 +18,7 @@ use prometheus_client::registry::Registry;
 use super::gauges::Gauges;
 use super::lease::Leadership;
 use super::reconcile::SiteKey;
-use crate::capi::read::API_ERRORS;
+use crate::capi::call::API_ERRORS;
 
 pub struct Metrics {
     registry: Registry,

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
 use super::reconcile::{Reconciler, SiteKey, Wake};
-use crate::capi::watches::BACKOFF;
+use crate::capi::call::BACKOFF;
 
 const SITES_AT_ONCE: usize = 8;
 /// After an outage of the webhook, Cluster API can be 1,000 s into back-off. It is woken more

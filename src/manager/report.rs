@@ -31,7 +31,8 @@ pub async fn publish(writer: &Writer, store: &Store, cluster: &Cluster, pool: &P
         Report::Unpaced | Report::Unchanged => return Ok(()),
         Report::Paced { rolling, held, stalled } => (*rolling, held.as_ref(), stalled.as_ref()),
     };
-    let generation = store.entry(&kind::POOL, &cluster.namespace, &pool.name).map_or(0, |entry| entry.generation);
+    let generation =
+        store.entry(&kind::POOL, &cluster.namespace, &pool.name).map_or(0, |entry| entry.head().generation);
     let (gate, stall) = (Statement::of_hold(held, rolling), Statement::of_stall(stalled));
     let both = [(HELD_CONDITION, &gate, pool.held.as_ref()), (STALLED_CONDITION, &stall, pool.stalled.as_ref())];
     if both.iter().all(|(_, statement, shown)| statement.is_shown(*shown, generation)) {
@@ -129,7 +130,7 @@ fn reference(store: &Store, kind: &Kind, namespace: &str, name: &str) -> ObjectR
         kind: Some(resource.kind),
         namespace: Some(namespace.to_owned()),
         name: Some(name.to_owned()),
-        uid: store.entry(kind, namespace, name).map(|entry| entry.uid.clone()),
+        uid: store.entry(kind, namespace, name).map(|entry| entry.head().uid.to_owned()),
         ..ObjectReference::default()
     }
 }

@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 
 use super::lease::Leadership;
 use super::metrics::Metrics;
-use crate::capi::read::{self, CallError};
+use crate::capi::call::{CallError, call};
 use crate::capi::{Cache, Kind, Object, kind};
 
 /// The API server's limit on an Event's note.
@@ -114,7 +114,7 @@ impl Writer {
 
     /// Every write passes here, so none begins after our term, however long we were frozen.
     async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-        if self.leadership.holds() { read::call(request).await } else { Err(CallError::Deposed) }
+        if self.leadership.holds() { call(request).await } else { Err(CallError::Deposed) }
     }
 
     fn api(&self, kind: &Kind, namespace: &str) -> Api<Object> {

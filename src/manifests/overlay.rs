@@ -24,7 +24,7 @@ pub fn overlay(objects: &mut Objects, manifest: &Manifest) -> Result<Option<Stri
         None => (created(manifest), None),
         Some(object) => edited(object, manifest),
     };
-    if let Some(fault) = Entry::of(&id.kind, &object).fault().map(str::to_owned).or_else(|| fault(manifest, &object)) {
+    if let Some(fault) = Entry::of(&id.kind, &object).fault().or_else(|| fault(manifest, &object)) {
         bail!("{}: {fault}", manifest.origin);
     }
     objects.insert(id, object);

@@ -1,8 +1,10 @@
 //! A control plane of any provider. A field that the provider lacks is `None`: no information.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Claim, Machine};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ControlPlane {
     pub kind: String,
     pub name: String,
@@ -21,7 +23,7 @@ pub struct ControlPlane {
     pub machines: Vec<Machine>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Counters {
     pub total: Option<u32>,
     pub up_to_date: Option<u32>,

@@ -1,10 +1,11 @@
 //! A physical host, and a template's claim on such hosts, in terms that fit every provider.
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use super::{Labels, Selector};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Provider {
     #[default]
     Metal3,
@@ -12,7 +13,7 @@ pub enum Provider {
     Hetzner,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Host {
     pub provider: Provider,
     pub namespace: String,
@@ -32,7 +33,7 @@ pub struct Host {
     pub cleaned_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum HostFault {
     Deleting,
     Unhealthy,
@@ -42,7 +43,7 @@ pub enum HostFault {
     InMaintenance,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum HostPhase {
     #[default]
     Available,
@@ -53,7 +54,7 @@ pub enum HostPhase {
     Other,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Claim {
     pub provider: Provider,
     /// Where hosts are taken from; `None` for every namespace.

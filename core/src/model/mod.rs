@@ -9,6 +9,7 @@ mod selector;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 pub use control_plane::{ControlPlane, Counters};
 pub use host::{Claim, Host, HostFault, HostPhase, Provider};
@@ -27,7 +28,7 @@ pub struct Site {
     pub max_rebuilds: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cluster {
     pub namespace: String,
     pub name: String,
@@ -50,7 +51,7 @@ pub struct Cluster {
 }
 
 /// The versions that a ClusterClass is heading for.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Topology {
     pub version: String,
     /// The current step of a chained upgrade.

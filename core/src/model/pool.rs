@@ -1,12 +1,13 @@
 //! A pool (a MachineDeployment) and its sets.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{Annotations, Claim, Machine, Stage};
 use crate::marks::Marks;
 use crate::{names, settings};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
 pub struct Pool {
     pub name: String,
@@ -37,7 +38,7 @@ pub struct Pool {
 }
 
 /// One of our conditions, as it stands on the pool.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Condition {
     pub is_true: bool,
     pub reason: String,
@@ -46,7 +47,7 @@ pub struct Condition {
     pub observed_generation: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Answer {
     pub query: String,
     pub asked_at: Timestamp,
@@ -54,7 +55,7 @@ pub struct Answer {
     pub unmet: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MachineSet {
     pub name: String,
     /// The precondition of any write that is planned from this snapshot.
@@ -69,7 +70,7 @@ pub struct MachineSet {
     pub machines: Vec<Machine>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DeletionOrder {
     /// Upstream's `Random`, which in fact goes by name.
     #[default]
@@ -79,7 +80,7 @@ pub enum DeletionOrder {
 }
 
 /// What a set makes its Machines from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Template {
     pub version: Option<String>,
     /// The bootstrap template is a `KubeadmConfigTemplate`.

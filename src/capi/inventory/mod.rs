@@ -46,6 +46,11 @@ pub fn with_hosts(kind: &Kind) -> Option<&'static dyn Inventory> {
     all().find(|inventory| inventory.host_kind().0 == *kind)
 }
 
+/// Whether a plan for one namespace needs this kind from all of them.
+pub fn spans_namespaces(kind: &Kind) -> bool {
+    *kind == super::kind::CRD || with_hosts(kind).is_some_and(Inventory::spans_namespaces)
+}
+
 /// What every provider's hosts have in common.
 fn plain_host(provider: Provider, object: &Object) -> Host {
     Host {

@@ -11,41 +11,51 @@ use crate::capi::{Entry, Store, kind};
 pub struct Family<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
-    pub pools: Vec<&'a pool::View>,
+    pub pools: Vec<pool::View>,
     /// By pool.
-    pub sets: BTreeMap<&'a str, Vec<(&'a Entry, &'a set::View)>>,
+    pub sets: BTreeMap<String, Vec<set::View>>,
     /// By set.
-    pub machines: BTreeMap<&'a str, Vec<(&'a Entry, &'a machine::View)>>,
-    pub control_plane: Vec<(&'a Entry, &'a machine::View)>,
+    pub machines: BTreeMap<String, Vec<machine::View>>,
+    pub control_plane: Vec<machine::View>,
     pub undecodable: Vec<String>,
 }
 
 impl<'a> Family<'a> {
+    /// Each is unpacked only when it is taken.
     pub fn all_in(store: &'a Store, namespace: &'a str) -> impl Iterator<Item = Self> {
-        let empty = |name| Self { namespace, name, ..Self::default() };
-        let mut families: BTreeMap<_, _> =
-            store.entries(&kind::CLUSTER, namespace).map(|(name, _)| (name, empty(name))).collect();
+        let mut members: BTreeMap<_, _> =
+            store.entries(&kind::CLUSTER, namespace).map(|(name, _)| (name, Vec::new())).collect();
         for kind in [kind::POOL, kind::SET, kind::MACHINE] {
             for (_, entry) in store.entries(&kind, namespace) {
-                let Some(name) = entry.cluster.as_deref() else { continue };
-                families.entry(name).or_insert_with(|| empty(name)).adopt(entry);
+                if let Some(cluster) = entry.head().cluster {
+                    members.entry(cluster).or_default().push(entry);
+                }
             }
         }
-        families.into_values()
+        members.into_iter().map(move |(name, entries)| {
+            entries.into_iter().fold(Self { namespace, name, ..Self::default() }, Self::with)
+        })
     }
 
-    fn adopt(&mut self, entry: &'a Entry) {
-        match &entry.record {
+    fn with(mut self, entry: &Entry) -> Self {
+        let version = || entry.head().resource_version.to_owned();
+        match entry.record() {
             Ok(Record::Pool(view)) => self.pools.push(view),
-            Ok(Record::Set(view)) => {
-                self.sets.entry(view.pool.as_deref().unwrap_or_default()).or_default().push((entry, view));
+            Ok(Record::Set(mut view)) => {
+                view.set.resource_version = version();
+                self.sets.entry(view.pool.take().unwrap_or_default()).or_default().push(view);
             }
-            Ok(Record::Machine(view)) if view.of_control_plane => self.control_plane.push((entry, view)),
-            Ok(Record::Machine(view)) => {
-                self.machines.entry(view.set.as_deref().unwrap_or_default()).or_default().push((entry, view));
+            Ok(Record::Machine(mut view)) => {
+                view.machine.resource_version = version();
+                if view.of_control_plane {
+                    self.control_plane.push(view);
+                } else {
+                    self.machines.entry(view.set.take().unwrap_or_default()).or_default().push(view);
+                }
             }
             Ok(_) => {}
-            Err(why) => self.undecodable.push(why.clone()),
+            Err(why) => self.undecodable.push(why),
         }
+        self
     }
 }

@@ -6,7 +6,7 @@ use pacer_core::model::{Claim, Host};
 
 use crate::capi::kind::{Kind, Reference};
 use crate::capi::record::Record;
-use crate::capi::{Listing, Store, inventory};
+use crate::capi::{Entry, Listing, Store, inventory};
 
 pub struct Providers<'a> {
     pub hosts: Vec<Host>,
@@ -14,9 +14,9 @@ pub struct Providers<'a> {
     /// A kind was asked for that is served, but has yet to be listed.
     pub met_unread_kind: bool,
     store: &'a Store,
-    by_consumer: HashMap<(&'a str, &'a str), usize>,
+    by_consumer: HashMap<inventory::Consumer, usize>,
     /// Why a host cannot be decoded, by its kind and the namespace whose claims see it.
-    undecodable: BTreeMap<(Kind, Option<&'a str>), &'a String>,
+    undecodable: BTreeMap<(Kind, Option<&'a str>), String>,
 }
 
 impl<'a> Providers<'a> {
@@ -26,13 +26,10 @@ impl<'a> Providers<'a> {
             let (kind, _) = inventory.host_kind();
             for namespace in store.namespaces() {
                 for (_, entry) in store.entries(&kind, namespace) {
-                    match &entry.record {
-                        Ok(Record::Host(view)) => {
-                            let (host, consumer) = &**view;
-                            by_consumer.extend(
-                                consumer.iter().map(|(namespace, name)| ((&**namespace, &**name), hosts.len())),
-                            );
-                            hosts.push(host.clone());
+                    match entry.record() {
+                        Ok(Record::Host(host, consumer)) => {
+                            by_consumer.extend(consumer.map(|consumer| (consumer, hosts.len())));
+                            hosts.push(host);
                         }
                         Ok(_) => {}
                         Err(why) => {
@@ -46,29 +43,27 @@ impl<'a> Providers<'a> {
         Self { hosts, kinds: BTreeSet::new(), met_unread_kind: false, store, by_consumer, undecodable }
     }
 
-    pub fn host_of(&self, namespace: &str, infrastructure_machine: &str) -> Option<usize> {
-        self.by_consumer.get(&(namespace, infrastructure_machine)).copied()
+    pub fn host_of(&self, namespace: &str, infrastructure_machine: String) -> Option<usize> {
+        self.by_consumer.get(&(namespace.to_owned(), infrastructure_machine)).copied()
     }
 
     /// The object's record, `None` if it is known not to exist, or why there is no telling.
-    pub fn find(&mut self, namespace: &str, reference: &Reference) -> Result<Option<&'a Record>, String> {
+    pub fn find(&mut self, namespace: &str, reference: &Reference) -> Result<Option<Record>, String> {
         self.need(&reference.kind)?;
-        let entry = self.store.entry(&reference.kind, namespace, &reference.name);
-        entry.map(|entry| entry.record.as_ref().map_err(Clone::clone)).transpose()
+        self.store.entry(&reference.kind, namespace, &reference.name).map(Entry::record).transpose()
     }
 
-    /// A template's claim on hosts, if it exists and we know its provider.
-    pub fn claim(&mut self, namespace: &str, template: &Reference, owner: String) -> Result<Option<Claim>, String> {
-        let Some(inventory) = inventory::with_template(&template.kind) else { return Ok(None) };
+    /// The claim on hosts of a template of this kind, if it was found and we know its provider.
+    pub fn claim(&mut self, kind: &Kind, template: Option<Record>, owner: String) -> Result<Option<Claim>, String> {
+        let Some(inventory) = inventory::with_template(kind) else { return Ok(None) };
         let (hosts, _) = inventory.host_kind();
-        let found = self.find(namespace, template);
         self.need(&hosts).map_err(|why| {
             format!("{why}, so hosts cannot be counted; capi-pacer.io/skip: NoSpareHost goes without")
         })?;
-        let Ok(Some(Record::Template(view))) = found else { return Ok(None) };
-        let Some(claim) = view.claim.clone().transpose()? else { return Ok(None) };
+        let Some(Record::Template(view)) = template else { return Ok(None) };
+        let Some(claim) = view.claim.transpose()? else { return Ok(None) };
         match self.undecodable.get(&(hosts, claim.namespace.as_deref())) {
-            Some(why) => Err((*why).clone()),
+            Some(why) => Err(why.clone()),
             None => Ok(Some(Claim { owner, ..claim })),
         }
     }

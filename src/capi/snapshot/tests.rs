@@ -133,7 +133,7 @@ fn a_forbidden_or_absent_inventory_is_neither_empty_nor_plenty() {
     assert!(
         fixture.template().unreadable_hosts.unwrap().starts_with("The CRD baremetalhosts.metal3.io is not installed")
     );
-    fixture.0.set_listing(&BARE_METAL_HOST, crate::capi::read::refusal(&BARE_METAL_HOST, 403));
+    fixture.0.set_listing(&BARE_METAL_HOST, Listing::refused(&BARE_METAL_HOST, 403));
     assert!(fixture.template().unreadable_hosts.unwrap().contains("it is forbidden"));
 
     let unknown = Fixture::on(&Kind::of(INFRASTRUCTURE, "OtherMachineTemplate")).template();

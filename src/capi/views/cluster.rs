@@ -1,6 +1,7 @@
 //! A Cluster.
 
 use pacer_core::model::{Cluster, Topology};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::capi::kind::Reference;
@@ -11,7 +12,7 @@ const CONCURRENCY: &str = "topology.cluster.x-k8s.io/upgrade-concurrency";
 const DEFER: &str = "topology.cluster.x-k8s.io/defer-upgrade";
 const HOLD_SEQUENCE: &str = "topology.cluster.x-k8s.io/hold-upgrade-sequence";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize)]
 pub struct View {
     pub cluster: Cluster,
     pub control_plane: Option<Reference>,

@@ -1,7 +1,7 @@
 //! A control plane of any provider. A contract does not fix every path, so each known one is tried.
 
 use pacer_core::model::{ControlPlane, Counters};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::capi::kind::{Kind, Reference};
 use crate::capi::object::{Conditions, Decoded, Object};
@@ -22,7 +22,7 @@ const ROLLING: [(&str, &str); 2] = [("RollingOut", "True"), ("MachinesSpecUpToDa
 const OMIT_ZERO_UP_TO_DATE: [&str; 2] = ["KThreesControlPlane", "RKE2ControlPlane"];
 const OMIT_ZERO_AVAILABLE: [&str; 3] = ["KThreesControlPlane", "RKE2ControlPlane", "TalosControlPlane"];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize)]
 pub struct View {
     pub plane: ControlPlane,
     pub template: Option<Reference>,

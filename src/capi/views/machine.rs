@@ -2,6 +2,7 @@
 
 use pacer_core::model::{Machine, SetBy};
 use pacer_core::names;
+use serde::{Deserialize, Serialize};
 
 use crate::capi::object::{Condition, Conditions, Decoded, Object};
 
@@ -14,7 +15,7 @@ const NODE_IS_DOWN: [&str; 3] = ["NodeNotReady", "NodeReadyUnknown", "NodeDelete
 /// The Node conditions that a Machine's `NodeHealthy` sums up. A health check may watch others too.
 const SUMMED_UP: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize)]
 pub struct View {
     pub machine: Machine,
     pub set: Option<String>,

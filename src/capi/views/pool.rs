@@ -3,11 +3,12 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use pacer_core::model::{Condition, Pool};
 use pacer_core::names;
+use serde::{Deserialize, Serialize};
 
 use crate::capi::kind::TOPOLOGY_NAME_LABEL;
 use crate::capi::object::{Conditions, Decoded, Object, Undecodable};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize)]
 pub struct View {
     pub pool: Pool,
     /// The revision of the set that Cluster API last took for the new one.

@@ -3,6 +3,7 @@
 use pacer_core::marks::Marks;
 use pacer_core::model::{DeletionOrder, MachineSet, Template};
 use pacer_core::{names, settings};
+use serde::{Deserialize, Serialize};
 
 use super::template::skipped_checks;
 use crate::capi::kind::{Kind, Reference};
@@ -11,7 +12,7 @@ use crate::scope::WATCH_FILTER_LABEL;
 
 const KUBEADM_TEMPLATE: Kind = Kind::of("bootstrap.cluster.x-k8s.io", "KubeadmConfigTemplate");
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize)]
 pub struct View {
     pub set: MachineSet,
     pub pool: Option<String>,

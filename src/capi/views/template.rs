@@ -2,10 +2,11 @@
 
 use pacer_core::model::Claim;
 use pacer_core::names;
+use serde::{Deserialize, Serialize};
 
 use crate::capi::{Kind, Object, inventory};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize)]
 pub struct View {
     pub skipped_checks: Vec<String>,
     /// Where we know the provider: its claim on hosts, without an owner, or why that is unreadable.

@@ -22,7 +22,7 @@ use self::survey::{Found, Rollout};
 use super::connection::{self, Connection};
 use super::output::{Output, remark};
 use super::sight::Sight;
-use crate::capi::read::{CallError, call};
+use crate::capi::call::{CallError, call};
 
 /// Cluster API may copy an annotation back from a stale cache, so we look again until none is left.
 const PASSES: u32 = 10;

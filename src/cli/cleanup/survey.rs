@@ -9,7 +9,8 @@ use pacer_core::names::US;
 use serde::Serialize;
 
 use super::traces;
-use crate::capi::read::{PAGE_SIZE, call};
+use crate::capi::PAGE_SIZE;
+use crate::capi::call::call;
 use crate::capi::{Kind, kind};
 use crate::cli::connection::Connection;
 use crate::manager::backstop;

@@ -20,7 +20,8 @@ use super::page::harmless;
 use super::sight::{Follower, Sight};
 use super::status::Question;
 use super::status::document::Status;
-use crate::capi::{Object, kind, read};
+use crate::capi::call::call;
+use crate::capi::{Object, kind};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Exit codes: 0 finished, 1 error, 3 stalled, 4 awaiting approval, 5 timed out.
@@ -93,7 +94,7 @@ impl Waiter<'_> {
         for cluster in self.awaited.clusters(seen) {
             let client = self.connection.client.clone();
             let api = Api::<Object>::namespaced_with(client, &cluster.namespace, &kind::CLUSTER.resource());
-            if let Some(why) = topology_lag(&read::call(api.get(&cluster.name)).await?) {
+            if let Some(why) = topology_lag(&call(api.get(&cluster.name)).await?) {
                 tell(self.news.about(Topic::Confirmation, format!("{}/{}", cluster.namespace, cluster.name), &why));
                 return Ok(None);
             }

@@ -1,0 +1,107 @@
+//! Keeps one kind current in the cache: a list, and then the changes since.
+//!
+//! The client library's own loop holds each page of a list whole, which would be most of our memory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff};
+use futures::TryStreamExt;
+use kube::api::{ListParams, WatchEvent};
+
+use super::call::{BACKOFF, CallError, DEADLINE, call_within};
+use super::collection::{Collection, Freshness, WATCH_SECONDS};
+use super::{Cache, Entry, Kind, Listing, Object, Store};
+
+/// A watch that outlasts its time in silence is on a dead connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64).saturating_add(DEADLINE);
+
+pub struct Watch {
+    kind: Kind,
+    collection: Collection,
+    cache: Arc<Cache>,
+    /// Up to where the cache is current, unless it needs a new list.
+    version: Option<String>,
+    pauses: ExponentialBackoff,
+}
+
+impl Watch {
+    pub fn new(kind: Kind, collection: Collection, cache: Arc<Cache>) -> Self {
+        Self { kind, collection, cache, version: None, pauses: BACKOFF.build() }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            let outcome = match self.version.clone() {
+                None => self.list().await,
+                Some(version) => self.follow(&version).await,
+            };
+            if let Err(error) = outcome {
+                tracing::warn!(kind = %self.kind, %error, "a watch failed");
+                self.note(&error);
+                self.pause().await;
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<(), CallError> {
+        let (kind, mut listed) = (&self.kind, Store::default());
+        let keep = |object: Object| {
+            listed.put(kind, object.namespace(), object.name(), Entry::of(kind, &object));
+        };
+        self.version = Some(self.collection.list(ListParams::default(), Freshness::Cached, keep).await?);
+        self.cache.change("", |store| {
+            store.replace(kind, listed);
+            true
+        });
+        Ok(())
+    }
+
+    /// Returns when the API server ends the watch.
+    async fn follow(&mut self, since: &str) -> Result<(), CallError> {
+        let mut events = self.collection.watch(since).await?;
+        loop {
+            let next = async {
+                match events.try_next().await? {
+                    Some(WatchEvent::Error(status)) => Err(kube::Error::Api(status)),
+                    other => Ok(other),
+                }
+            };
+            self.version = match call_within(LONGEST_SILENCE, next).await? {
+                Some(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
+                    self.cache.put(&self.kind, &object);
+                    object.metadata.resource_version
+                }
+                Some(WatchEvent::Deleted(object)) => {
+                    self.cache.remove(&self.kind, &object);
+                    object.metadata.resource_version
+                }
+                Some(WatchEvent::Bookmark(bookmark)) => Some(bookmark.metadata.resource_version),
+                Some(WatchEvent::Error(_)) | None => break,
+            };
+            self.pauses = BACKOFF.build();
+        }
+        // A proxy that ends every watch at once must not make us spin.
+        self.pause().await;
+        Ok(())
+    }
+
+    /// After a passing fault the cache is only stale, which the live read before each write makes harmless.
+    fn note(&mut self, error: &CallError) {
+        let Some(code) = error.code() else { return };
+        // Our version may be too old for the API server, or too new after a restore.
+        self.version = None;
+        self.cache.change("", |store| {
+            let (listing, refusal) = (store.listing(&self.kind), Listing::refused(&self.kind, code));
+            let is_news = (code == 403 || listing != Some(&Listing::Complete)) && listing != Some(&refusal);
+            if is_news {
+                store.set_listing(&self.kind, refusal);
+            }
+            is_news
+        });
+    }
+
+    async fn pause(&mut self) {
+        tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
+    }
+}
