@@ -1,5 +1,7 @@
 //! Reads from the API server into a store: all at once for a command, or again before a write.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use kube::Client;
 use kube::api::ListParams;
@@ -48,9 +50,9 @@ pub async fn whole(
 }
 
 /// Reads anew what a write to these Clusters rests on, each given by namespace and name.
-pub async fn again(client: &Client, store: &mut Store, clusters: &[(&str, &str)]) -> Result<(), CallError> {
+pub async fn again(client: &Client, store: &mut Store, clusters: &BTreeSet<(String, String)>) -> Result<(), CallError> {
     let mut parts = Vec::new();
-    for &(namespace, name) in clusters {
+    for (namespace, name) in clusters {
         let part = |kind, filter| Part { kind, namespace: Some(namespace), filter };
         parts.push(part(kind::CLUSTER, Filter::Named(name.to_owned())));
         parts.extend([kind::POOL, kind::MACHINE].map(|kind| part(kind, Filter::OfCluster(name))));

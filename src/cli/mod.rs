@@ -57,7 +57,8 @@ enum Command {
     Completion(complete::Completion),
 }
 
-#[tokio::main]
+// One thread may be busy with a plan while the other answers the webhook. More would only cost memory.
+#[tokio::main(worker_threads = 2)]
 pub async fn main() -> ExitCode {
     let exit = run().await.unwrap_or_else(|error| {
         // The reader has seen all that it wants, as `head` does.

@@ -13,7 +13,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
-use super::reconcile::SiteKey;
+use super::site_key::SiteKey;
 
 /// A name and its help.
 type Family = (&'static str, &'static str);
@@ -27,31 +27,40 @@ const MACHINES: Family = ("pool_machines", "The pool's Machines by `set`, old or
 const SPARES: Family = ("pool_spare_hosts", "Hosts that a new Machine could have now, if the provider is known.");
 const MISSING: Family = ("cluster_missing_workers", "Workers that count against the Cluster's budget.");
 const BUDGET: Family = ("cluster_budget_workers", "The Cluster's max-unavailable as a count, if it has one.");
-const FAMILIES: [Family; 8] = [HELD, ROLLING, STALLED, REPLICAS, MACHINES, SPARES, MISSING, BUDGET];
 
 #[derive(Debug, Default)]
 pub struct Gauges(Mutex<BTreeMap<String, Namespace>>);
 
 #[derive(Debug, Default)]
 struct Namespace {
-    samples: Vec<Sample>,
+    clusters: Vec<ClusterFigures>,
     /// When we first saw the ask of each set that has no permit.
     asks: BTreeMap<String, Instant>,
 }
 
 #[derive(Debug)]
-struct Sample {
-    family: Family,
-    labels: Vec<(&'static str, String)>,
-    value: Value,
+struct ClusterFigures {
+    name: String,
+    missing: u32,
+    budget: Option<u32>,
+    pools: Box<[PoolFigures]>,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Value {
-    Count(u32),
-    /// A held pool is not planned again, so its age is worked out at each scrape.
-    SecondsSince(Timestamp),
+#[derive(Debug)]
+struct PoolFigures {
+    name: String,
+    /// The reason, and since when. A held pool is not planned again, so each scrape works out the age.
+    held: Option<(String, Timestamp)>,
+    rolling: bool,
+    stalled: bool,
+    replicas: u32,
+    old: u32,
+    new: u32,
+    spares: Option<u32>,
 }
+
+/// One series of a pool: the label that tells it from the pool's others, if any, and its value.
+type Sample<'a> = (Option<(&'a str, &'a str)>, i64);
 
 impl Gauges {
     /// Returns how many of the site's asks are new.
@@ -64,8 +73,8 @@ impl Gauges {
         let mut new_asks = 0;
         for (cluster, plan) in site.clusters.iter().zip(&plan.clusters) {
             let namespace = namespaces.entry(cluster.namespace.clone()).or_default();
-            namespace.samples.extend(of_cluster(cluster, plan));
-            let sets = cluster.pools.iter().filter(|pool| is_paced(pool)).flat_map(|pool| &pool.sets);
+            namespace.clusters.extend(ClusterFigures::of(cluster, plan));
+            let sets = cluster.pools.iter().filter(|pool| pool.is_paced()).flat_map(|pool| &pool.sets);
             for set in sets.filter(|set| set.marks.wanted.is_some()) {
                 let known = before.get(&cluster.namespace).and_then(|old| old.asks.get(&set.name)).copied();
                 if known.is_some() || set.marks.permit.is_none() {
@@ -90,69 +99,75 @@ impl Gauges {
     }
 }
 
-fn is_paced(pool: &Pool) -> bool {
-    pool.is_enabled() && !pool.out_of_scope
-}
-
-fn of_cluster(cluster: &Cluster, plan: &ClusterPlan) -> Vec<Sample> {
-    let pools = cluster.pools.iter().zip(&plan.pools).filter(|(pool, _)| is_paced(pool));
-    let mut samples: Vec<_> = pools.flat_map(|(pool, plan)| of_pool(pool, plan)).collect();
-    if !samples.is_empty() {
-        samples.push(Sample::count(MISSING, plan.missing));
-        samples.extend(plan.budget.map(|budget| Sample::count(BUDGET, budget)));
+impl ClusterFigures {
+    fn of(cluster: &Cluster, plan: &ClusterPlan) -> Option<Self> {
+        let paced = cluster.pools.iter().zip(&plan.pools).filter(|(pool, _)| pool.is_paced());
+        let pools: Box<[_]> = paced.map(|(pool, plan)| PoolFigures::of(pool, plan)).collect();
+        let ClusterPlan { missing, budget, .. } = *plan;
+        (!pools.is_empty()).then(|| Self { name: cluster.name.clone(), missing, budget, pools })
     }
-    samples.into_iter().map(|s| s.with("cluster", &cluster.name).with("namespace", &cluster.namespace)).collect()
 }
 
-fn of_pool(pool: &Pool, plan: &PoolPlan) -> impl Iterator<Item = Sample> {
-    let machines = |sets: &[MachineSet]| count(sets.iter().flat_map(|set| &set.machines));
-    let old = machines(pool.old_sets());
-    let always = [
-        Sample::count(ROLLING, pool.is_rolling().into()),
-        Sample::count(STALLED, pool.stalled.as_ref().is_some_and(|stalled| stalled.is_true).into()),
-        Sample::count(REPLICAS, pool.replicas),
-        Sample::count(MACHINES, old).with("set", "old"),
-        Sample::count(MACHINES, machines(&pool.sets) - old).with("set", "new"),
-    ];
-    let held = pool.held.as_ref().filter(|held| held.is_true).map(|held| Sample {
-        family: HELD,
-        labels: vec![("reason", held.reason.clone())],
-        value: Value::SecondsSince(held.since),
-    });
-    let spares = plan.spare_hosts.map(|spares| Sample::count(SPARES, spares));
-    always.into_iter().chain(held).chain(spares).map(|sample| sample.with("pool", &pool.name))
-}
-
-impl Sample {
-    fn count(family: Family, count: u32) -> Self {
-        Self { family, labels: Vec::new(), value: Value::Count(count) }
+impl PoolFigures {
+    fn of(pool: &Pool, plan: &PoolPlan) -> Self {
+        let machines = |sets: &[MachineSet]| count(sets.iter().flat_map(|set| &set.machines));
+        let old = machines(pool.old_sets());
+        Self {
+            name: pool.name.clone(),
+            held: pool.held.as_ref().filter(|held| held.is_true).map(|held| (held.reason.clone(), held.since)),
+            rolling: pool.is_rolling(),
+            stalled: pool.stalled.as_ref().is_some_and(|stalled| stalled.is_true),
+            replicas: pool.replicas,
+            old,
+            new: machines(&pool.sets) - old,
+            spares: plan.spare_hosts,
+        }
     }
 
-    fn with(mut self, label: &'static str, value: &str) -> Self {
-        self.labels.insert(0, (label, value.to_owned()));
-        self
+    fn samples(&self, now: Timestamp) -> impl Iterator<Item = (Family, Sample<'_>)> {
+        let held = self.held.as_ref().map(|(reason, since)| {
+            (HELD, (Some(("reason", reason.as_str())), now.duration_since(*since).as_secs().max(0)))
+        });
+        let always = [
+            (ROLLING, (None, self.rolling.into())),
+            (STALLED, (None, self.stalled.into())),
+            (REPLICAS, (None, self.replicas.into())),
+            (MACHINES, (Some(("set", "old")), self.old.into())),
+            (MACHINES, (Some(("set", "new")), self.new.into())),
+        ];
+        always.into_iter().chain(held).chain(self.spares.map(|spares| (SPARES, (None, spares.into()))))
     }
 }
 
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let (namespaces, now) = (self.lock(), Timestamp::now());
-        let of = |family| namespaces.values().flat_map(|n| &n.samples).filter(move |sample| sample.family == family);
+        let clusters = namespaces.iter().flat_map(|(name, namespace)| {
+            namespace.clusters.iter().map(|cluster| ([("namespace", &**name), ("cluster", &*cluster.name)], cluster))
+        });
+        let pools = clusters.clone().flat_map(|(labels, cluster)| cluster.pools.iter().map(move |pool| (labels, pool)));
 
         let mut totals = encoder.encode_descriptor(POOLS_HELD.0, POOLS_HELD.1, None, MetricType::Gauge)?;
-        for reason in Reason::ALL {
-            let label = ("reason", reason.to_string());
-            let pools = count(of(HELD).filter(|sample| sample.labels.contains(&label)));
-            totals.encode_family(&[label])?.encode_gauge(&pools)?;
+        let reasons: Vec<_> = pools.clone().filter_map(|(_, pool)| Some(&pool.held.as_ref()?.0)).collect();
+        for reason in Reason::ALL.map(|reason| reason.to_string()) {
+            let held = count(reasons.iter().filter(|held| ***held == reason));
+            totals.encode_family(&[("reason", reason)])?.encode_gauge(&held)?;
         }
-        for family @ (name, help) in FAMILIES {
+        for family @ (name, help) in [HELD, ROLLING, STALLED, REPLICAS, MACHINES, SPARES] {
             let mut series = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for sample in of(family) {
-                let value = match sample.value {
-                    Value::Count(count) => count.into(),
-                    Value::SecondsSince(time) => now.duration_since(time).as_secs().max(0),
-                };
-                series.encode_family(&sample.labels)?.encode_gauge(&value)?;
+            for (labels, pool) in pools.clone() {
+                for (_, (own, value)) in pool.samples(now).filter(|(of, _)| *of == family) {
+                    let labels: Vec<_> = labels.into_iter().chain([("pool", &*pool.name)]).chain(own).collect();
+                    series.encode_family(&labels)?.encode_gauge(&value)?;
+                }
+            }
+        }
+        for family @ (name, help) in [MISSING, BUDGET] {
+            let mut series = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (labels, cluster) in clusters.clone() {
+                if let Some(value) = if family == MISSING { Some(cluster.missing) } else { cluster.budget } {
+                    series.encode_family(&labels)?.encode_gauge(&value)?;
+                }
             }
         }
         Ok(())

@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 
 use super::gauges::Gauges;
 use super::lease::Leadership;
-use super::reconcile::SiteKey;
+use super::site_key::SiteKey;
 use crate::capi::call::API_ERRORS;
 
 pub struct Metrics {

@@ -14,6 +14,7 @@ mod queue;
 mod reconcile;
 mod report;
 mod serve;
+mod site_key;
 mod writer;
 
 use std::future::pending;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use axum::middleware;
+use axum_server::accept::NoDelayAcceptor;
 use futures::TryFutureExt;
 use kube::{Api, Client};
 use tokio::signal::unix::{SignalKind, signal};
@@ -67,6 +69,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let timed = middleware::from_fn_with_state(metrics.clone(), metrics::time_admission);
     let mut webhook = tokio::spawn(
         axum_server::from_tcp_rustls(webhook_socket, certificate.config())?
+            .map(|tls| tls.acceptor(NoDelayAcceptor::new()))
             .handle(stop_webhook.clone())
             .serve(webhook::router(flags.scope()).route_layer(timed).into_make_service()),
     );

@@ -10,14 +10,16 @@ use backon::{BackoffBuilder, ExponentialBackoff};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
+use pacer_core::plan::Wake;
 use tokio::time::{Instant, sleep_until};
 
-use super::reconcile::{Reconciler, SiteKey, Wake};
+use super::reconcile::Reconciler;
+use super::site_key::SiteKey;
 use crate::capi::call::BACKOFF;
 
 const SITES_AT_ONCE: usize = 8;
-/// After an outage of the webhook, Cluster API can be 1,000 s into back-off. It is woken more
-/// than once, because providers' kinds take a moment to list, and our Service to reach us.
+/// Seconds into a leader's term. Cluster API is woken more than once, because providers' kinds take
+/// a moment to list, and our Service to reach us.
 const WAKE_UPS: [(u64, Wake); 4] = [(1, Wake::Silent), (5, Wake::AllRolling), (15, Wake::Silent), (45, Wake::Silent)];
 /// Timers run on the monotonic clock and alarms on the wall clock, which may be set in between.
 const LONGEST_SLEEP: Duration = Duration::from_mins(10);
@@ -25,6 +27,8 @@ const LONGEST_SLEEP: Duration = Duration::from_mins(10);
 #[derive(Default)]
 struct Queue {
     due: BTreeMap<SiteKey, Instant>,
+    /// The same, soonest first.
+    in_order: BTreeSet<(Instant, SiteKey)>,
     running: BTreeSet<SiteKey>,
     delays: BTreeMap<SiteKey, ExponentialBackoff>,
     wakes: BTreeMap<SiteKey, Wake>,
@@ -53,7 +57,7 @@ pub async fn run(reconciler: Arc<Reconciler>) -> Result<()> {
             let (reconciler, wake) = (&reconciler, queue.wakes.remove(&site));
             passes.push(async move { (reconciler.reconcile(&site, wake).await, site) });
         }
-        let next = queue.next().map(|(_, time)| time).into_iter().chain(wake_ups.peek().map(|(time, _)| *time)).min();
+        let next = queue.next().map(|(time, _)| *time).into_iter().chain(wake_ups.peek().map(|(time, _)| *time)).min();
         tokio::select! {
             Some((outcome, site)) = passes.next() => queue.finish(site, outcome),
             () = cache.namespaces_changed.notified() => {}
@@ -64,23 +68,21 @@ pub async fn run(reconciler: Arc<Reconciler>) -> Result<()> {
 
 impl Queue {
     fn schedule(&mut self, site: SiteKey, time: Instant) {
-        self.due.entry(site).and_modify(|due| *due = time.min(*due)).or_insert(time);
+        let due = self.due.entry(site.clone()).or_insert(time);
+        self.in_order.remove(&(*due, site.clone()));
+        *due = time.min(*due);
+        self.in_order.insert((*due, site));
     }
 
     /// The site that has been due longest, of those that may start.
-    fn next(&self) -> Option<(&SiteKey, Instant)> {
-        let may_start = |site: &SiteKey| {
-            self.running.len() < SITES_AT_ONCE && !self.running.iter().any(|other| other.overlaps(site))
-        };
-        self.due
-            .iter()
-            .filter(|(site, _)| may_start(site))
-            .map(|(site, time)| (site, *time))
-            .min_by_key(|(_, time)| *time)
+    fn next(&self) -> Option<&(Instant, SiteKey)> {
+        let may_start = |site| !self.running.iter().any(|other| other.overlaps(site));
+        self.in_order.iter().find(|(_, site)| may_start(site)).filter(|_| self.running.len() < SITES_AT_ONCE)
     }
 
     fn start(&mut self, now: Instant) -> Option<SiteKey> {
-        let site = self.next().filter(|(_, time)| *time <= now)?.0.clone();
+        let next = self.next().filter(|(time, _)| *time <= now)?.clone();
+        let (_, site) = self.in_order.take(&next)?;
         self.due.remove(&site);
         self.running.insert(site.clone());
         Some(site)
@@ -103,5 +105,45 @@ impl Queue {
         if let Some(delay) = delay {
             self.schedule(site, Instant::now() + delay);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn site(name: impl std::fmt::Display) -> SiteKey {
+        SiteKey::Namespace(name.to_string())
+    }
+
+    #[test]
+    fn a_site_starts_once_at_the_soonest_of_its_times() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        let after = |seconds| now + Duration::from_secs(seconds);
+        for (name, seconds) in [("a", 3), ("b", 2), ("a", 1), ("a", 4)] {
+            queue.schedule(site(name), after(seconds));
+        }
+        let started = [0, 1, 1, 2].map(|seconds| queue.start(after(seconds)));
+        assert_eq!(started, [None, Some(site("a")), None, Some(site("b"))]);
+        queue.finish(site("a"), Ok(None));
+        assert_eq!(queue.start(after(9)), None);
+    }
+
+    #[test]
+    fn no_site_runs_beside_itself_or_beside_everything() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        queue.schedule(site("a"), now);
+        assert_eq!(queue.start(now), Some(site("a")));
+        for key in [site("a"), SiteKey::Everything, site("b")] {
+            queue.schedule(key, now);
+        }
+        assert_eq!([queue.start(now), queue.start(now)], [Some(site("b")), None]);
+    }
+
+    #[test]
+    fn only_so_many_sites_run_at_once() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        (0..2 * SITES_AT_ONCE).for_each(|number| queue.schedule(site(number), now));
+        assert_eq!(std::iter::from_fn(|| queue.start(now)).count(), SITES_AT_ONCE);
     }
 }

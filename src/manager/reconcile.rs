@@ -1,5 +1,6 @@
-//! One pass over one site: snapshot, plan, read again, plan again, write.
+//! One pass over one site: plan, confirm, write, report.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,10 +8,11 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use pacer_core::model::{Cluster, Pool, Site};
-use pacer_core::plan::{self, Plan};
+use pacer_core::plan::{self, Plan, PoolPlan, Wake};
 
 use super::prometheus::Prober;
 use super::report::{self, Warnings};
+use super::site_key::SiteKey;
 use super::writer::Writer;
 use crate::capi::{Cache, Snapshot, Store, read};
 use crate::scope::Scope;
@@ -28,20 +30,13 @@ pub struct Reconciler {
     warnings: Warnings,
 }
 
-/// What is planned together.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SiteKey {
-    Namespace(String),
-    /// All namespaces, when they share hosts or `--max-rebuilds`.
-    Everything,
-}
-
-/// The pools for which Cluster API is to be woken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wake {
-    AllRolling,
-    /// Those that have not asked for anything.
-    Silent,
+/// A plan, and what it was made from.
+struct Decision {
+    store: Store,
+    site: Site,
+    plan: Plan,
+    /// The Clusters that were read live, by namespace and name. No other is written to.
+    confirmed: BTreeSet<(String, String)>,
 }
 
 impl Reconciler {
@@ -71,67 +66,86 @@ impl Reconciler {
     /// Returns when the site is due again if nothing changes.
     pub async fn reconcile(&self, key: &SiteKey, wake: Option<Wake>) -> Result<Option<Timestamp>> {
         let began = Instant::now();
-        let mut store = match key {
-            // Its alarm was set before the namespaces became one site.
-            SiteKey::Namespace(namespace) if self.site_of(namespace) != *key => return Ok(None),
-            SiteKey::Namespace(namespace) => self.cache.read(|store| store.only(namespace)),
-            SiteKey::Everything => self.cache.read(Store::clone),
-        };
-        let (mut site, mut plan) = self.plan(&store);
-        let confirmed: Vec<_> =
-            clusters_with_writes(&site, &plan).map(|c| (c.namespace.clone(), c.name.clone())).collect();
-        if !confirmed.is_empty() {
-            let names: Vec<_> = confirmed.iter().map(|(namespace, name)| (namespace.as_str(), name.as_str())).collect();
-            read::again(&self.client, &mut store, &names).await.context("cannot confirm a plan")?;
-            (site, plan) = self.plan(&store);
-            plan.wake_at = plan.wake_at.into_iter().chain(Timestamp::now().checked_add(RECHECK)).min();
-        }
-        self.writer.metrics().planned(key, &site, &plan, began);
-        plan.wake_at = plan.wake_at.into_iter().chain(self.prober.ask(key, &site, &plan)).min();
-
-        // A pool whose write fails holds up no other.
-        let mut outcome = Ok(());
-        for (cluster, cluster_plan) in site.clusters.iter().zip(&plan.clusters) {
-            let is_confirmed =
-                confirmed.iter().any(|(namespace, name)| *namespace == cluster.namespace && *name == cluster.name);
-            for (pool, pool_plan) in cluster.pools.iter().zip(&cluster_plan.pools) {
-                let touch = wake.filter(|_| pool_plan.writes.is_empty()).and_then(|wake| wake.touch(cluster, pool));
-                let writes = if is_confirmed && touch.is_none() { &pool_plan.writes } else { touch.as_slice() };
-                outcome = outcome.and(self.writer.carry_out(&cluster.namespace, writes).await);
-                outcome = outcome.and(report::publish(&self.writer, &store, cluster, pool, &pool_plan.report).await);
-            }
-        }
-        self.warnings.raise(&self.writer, key, &store, &site).await;
-        outcome.map(|()| plan.wake_at)
+        let Some(store) = self.cached(key) else { return Ok(None) };
+        let decision = self.confirm(self.decide(store)).await?;
+        let Decision { site, plan, .. } = &decision;
+        self.writer.metrics().planned(key, site, plan, began);
+        let next_question = self.prober.ask(key, site, plan);
+        let written = self.write(&decision, wake).await;
+        let reported = self.report(key, &decision).await;
+        written.and(reported).map(|()| plan.wake_at.into_iter().chain(next_question).min())
     }
 
-    fn plan(&self, store: &Store) -> (Site, Plan) {
-        let Snapshot { mut site, kinds } = Snapshot::of(store, &self.scope);
+    fn cached(&self, key: &SiteKey) -> Option<Store> {
+        match key {
+            // Its alarm was set before the namespaces became one site.
+            SiteKey::Namespace(namespace) if self.site_of(namespace) != *key => None,
+            SiteKey::Namespace(namespace) => Some(self.cache.read(|store| store.only(namespace))),
+            SiteKey::Everything => Some(self.cache.read(Store::clone)),
+        }
+    }
+
+    fn decide(&self, store: Store) -> Decision {
+        let Snapshot { mut site, kinds } = Snapshot::of(&store, &self.scope);
         self.cache.want(kinds);
         site.max_rebuilds = self.max_rebuilds;
         self.prober.answer(&mut site);
         let plan = plan::plan(&site, Timestamp::now());
-        (site, plan)
+        Decision { store, site, plan, confirmed: BTreeSet::new() }
+    }
+
+    /// Decides anew from live objects, if there is anything to write.
+    async fn confirm(&self, draft: Decision) -> Result<Decision> {
+        let with_writes = draft.pools().filter(|(_, _, plan)| !plan.writes.is_empty());
+        let confirmed: BTreeSet<_> = with_writes.map(|(cluster, ..)| id(cluster)).collect();
+        if confirmed.is_empty() {
+            return Ok(draft);
+        }
+        let mut store = draft.into_store();
+        read::again(&self.client, &mut store, &confirmed).await.context("cannot confirm a plan")?;
+        let mut decision = Decision { confirmed, ..self.decide(store) };
+        decision.plan.wake_at = decision.plan.wake_at.into_iter().chain(Timestamp::now().checked_add(RECHECK)).min();
+        Ok(decision)
+    }
+
+    /// A pool whose write fails holds up no other.
+    async fn write(&self, decision: &Decision, wake: Option<Wake>) -> Result<()> {
+        let mut outcome = Ok(());
+        for (cluster, pool, plan) in decision.pools() {
+            let touch = wake.and_then(|wake| wake.write(cluster, pool, Timestamp::now()));
+            let writes = match &plan.writes[..] {
+                [] => touch.as_slice(),
+                writes if decision.confirmed.contains(&id(cluster)) => writes,
+                _ => continue,
+            };
+            outcome = outcome.and(self.writer.carry_out(&cluster.namespace, writes).await);
+        }
+        outcome
+    }
+
+    async fn report(&self, key: &SiteKey, decision: &Decision) -> Result<()> {
+        let mut outcome = Ok(());
+        for (cluster, pool, plan) in decision.pools() {
+            outcome = outcome.and(report::publish(&self.writer, &decision.store, cluster, pool, &plan.report).await);
+        }
+        self.warnings.raise(&self.writer, key, &decision.store, &decision.site).await;
+        outcome
     }
 }
 
-impl SiteKey {
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self == other || *self == Self::Everything || *other == Self::Everything
+impl Decision {
+    fn pools(&self) -> impl Iterator<Item = (&Cluster, &Pool, &PoolPlan)> {
+        self.site.clusters.iter().zip(&self.plan.clusters).flat_map(|(cluster, plan)| {
+            cluster.pools.iter().zip(&plan.pools).map(move |(pool, plan)| (cluster, pool, plan))
+        })
+    }
+
+    /// Frees the snapshot, so that a large site never holds two.
+    fn into_store(self) -> Store {
+        self.store
     }
 }
 
-impl Wake {
-    fn touch(self, cluster: &Cluster, pool: &Pool) -> Option<plan::Write> {
-        let has_asked = pool.sets.iter().any(|set| set.marks.wanted.is_some());
-        let may_be_stuck = pool.behind || (pool.is_rolling() && (self == Self::AllRolling || !has_asked));
-        let is_ours = pool.is_enabled() && !pool.out_of_scope && !pool.frozen && !cluster.paused;
-        let set = pool.new_set().filter(|set| is_ours && may_be_stuck && set.marks.permit.is_none())?;
-        Some(plan::touch(set, Timestamp::now()))
-    }
-}
-
-fn clusters_with_writes<'a>(site: &'a Site, plan: &'a Plan) -> impl Iterator<Item = &'a Cluster> {
-    let planned = site.clusters.iter().zip(&plan.clusters);
-    planned.filter(|(_, plan)| plan.pools.iter().any(|pool| !pool.writes.is_empty())).map(|(cluster, _)| cluster)
+fn id(cluster: &Cluster) -> (String, String) {
+    (cluster.namespace.clone(), cluster.name.clone())
 }

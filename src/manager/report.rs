@@ -12,7 +12,7 @@ use pacer_core::names::{HELD_CONDITION, STALLED_CONDITION};
 use pacer_core::plan::{Hold, Reason, Report, Stall};
 use pacer_core::settings;
 
-use super::reconcile::SiteKey;
+use super::site_key::SiteKey;
 use super::writer::{Severity, Writer};
 use crate::capi::{Kind, Store, kind};
 

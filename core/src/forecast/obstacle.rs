@@ -29,7 +29,7 @@ pub fn of_pool(world: &World, id: PoolId, held: Option<Hold>) -> Option<Obstacle
     if !has_work && stuck.is_none() {
         return awaits_version.then_some(Obstacle::AwaitsVersion);
     }
-    if cluster.paused || pool.frozen || pool.paused {
+    if cluster.freezes(pool) || pool.paused {
         return Some(Obstacle::Paused);
     }
     let short = pool.new_set().filter(|new| count(&new.machines) < new.replicas);

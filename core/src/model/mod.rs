@@ -64,6 +64,11 @@ impl Cluster {
         control_plane.chain(self.pools.iter().flat_map(Pool::machines))
     }
 
+    /// Whether Cluster API leaves the pool's sets alone.
+    pub fn freezes(&self, pool: &Pool) -> bool {
+        self.paused || pool.frozen
+    }
+
     /// Whether the topology has yet to hand this pool its version. The topology waits for other
     /// pools first, so they must not wait for this one. A chained upgrade hands out its steps'
     /// versions, which the control plane has by then.

@@ -102,6 +102,11 @@ impl Pool {
         settings::is_enabled(self.annotations.get(names::ENABLED).map(String::as_str))
     }
 
+    /// Whether this manager paces it.
+    pub fn is_paced(&self) -> bool {
+        self.is_enabled() && !self.out_of_scope
+    }
+
     pub fn new_set(&self) -> Option<&MachineSet> {
         self.sets.last()
     }

@@ -68,7 +68,7 @@ impl<'a> Draft<'a> {
         let passes = |new: &MachineSet| {
             member.settings.skip.preflight || preflight::failures(member.cluster, &new.template).is_empty()
         };
-        let can_build = !member.cluster.paused && !pool.frozen && pool.new_set().is_some_and(passes);
+        let can_build = !member.cluster.freezes(pool) && pool.new_set().is_some_and(passes);
         let mut draft = Self { replicas: pool.replicas, sets: sets.collect(), returning: 0, can_build };
         let freed: Vec<_> = draft
             .sets

@@ -37,7 +37,7 @@ impl<'a> Member<'a> {
             settings: defaults.for_pool(pool),
             role: if pool.out_of_scope {
                 Role::Ignored
-            } else if cluster.paused || pool.frozen || pool.behind {
+            } else if cluster.freezes(pool) || pool.behind {
                 Role::Suspended
             } else if pool.is_enabled() {
                 Role::Paced

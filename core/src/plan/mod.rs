@@ -15,6 +15,7 @@ mod spares;
 mod stall;
 mod steps;
 mod victims;
+mod wake;
 mod writes;
 
 use jiff::Timestamp;
@@ -24,7 +25,8 @@ pub use hold::{Hold, Holder, Reason};
 pub use spares::RuledOut;
 pub use stall::Stall;
 pub use victims::deletion_order;
-pub use writes::{MachineWrite, PERMIT_LIFE, SetWrite, Write, touch};
+pub use wake::Wake;
+pub use writes::{MachineWrite, PERMIT_LIFE, SetWrite, Write};
 
 use self::clock::Clock;
 use self::member::{Member, Role};

@@ -1,7 +1,7 @@
 //! The writes that bring a pool's objects in line with what was decided. An unchanged value is not
 //! written, so a held pool is silent.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::clock::Clock;
 use super::draft::SetDraft;
@@ -62,12 +62,6 @@ pub(super) fn of(member: &Member, turn: &Turn, clock: &Clock) -> Vec<Write> {
     turn.draft.sets.iter().filter(|_| steers).flat_map(victim_marks).chain(set_writes).collect()
 }
 
-/// A write that wakes Cluster API and grants nothing: an expired permit, which the next plan removes.
-pub fn touch(set: &MachineSet, now: Timestamp) -> Write {
-    let permit = Some(Permit { replicas: set.replicas, expires: now });
-    Write::Set(SetWrite::of(set, Marks { permit, ..set.marks }))
-}
-
 fn marks(member: &Member, draft: &SetDraft, no_permit: bool, clock: &Clock) -> Marks {
     let stored = draft.set.marks;
     let is_whole = !member.rolling && !member.cluster.miscounted;
@@ -100,7 +94,7 @@ fn victim_marks(draft: &SetDraft) -> Vec<Write> {
 }
 
 impl SetWrite {
-    fn of(set: &MachineSet, marks: Marks) -> Self {
+    pub(super) fn of(set: &MachineSet, marks: Marks) -> Self {
         Self {
             name: set.name.clone(),
             resource_version: set.resource_version.clone(),

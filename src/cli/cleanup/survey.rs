@@ -68,7 +68,7 @@ pub fn rollouts(site: &Site) -> Vec<Rollout> {
                 count(pool.old_sets().iter().flat_map(|set| &set.machines))
             },
             held: pool.held.as_ref().filter(|held| held.is_true).map(|held| held.reason.clone()),
-            paused: cluster.paused || pool.paused || pool.frozen,
+            paused: cluster.freezes(pool) || pool.paused,
         };
         waiting.map(rollout).collect::<Vec<_>>()
     };

@@ -13,7 +13,7 @@ use pacer_core::plan::Plan;
 use pacer_core::settings::Settings;
 
 pub use self::client::Flags;
-use super::reconcile::SiteKey;
+use super::site_key::SiteKey;
 use crate::capi::Cache;
 
 /// Questions are repeated on the multiples of this, so that one plan serves all those of a site.
