@@ -15,6 +15,10 @@ pub const STALLED_CONDITION: &str = "RolloutStalled";
 
 /// Our field manager, and the value by which we know the upstream annotations that we set.
 pub const US: &str = "capi-pacer";
+/// Our name to clusterctl, with which it also labels our components.
+pub const PROVIDER: &str = "addon-pacer";
+/// The Role, the policy and its binding that keep pools held during an upgrade of ours.
+pub const BACKSTOP: &str = "capi-pacer-backstop";
 /// The field manager of Cluster API's rollout planner.
 pub const ROLLOUT_PLANNER: &str = "capi-machinedeployment";
 
@@ -29,4 +33,9 @@ pub const REMEDIATE_MACHINE: &str = "cluster.x-k8s.io/remediate-machine";
 /// Whether an annotation is under one of our two prefixes.
 pub fn is_ours(key: &str) -> bool {
     key.starts_with(PREFIX) || key.starts_with(HOLD_PREFIX)
+}
+
+/// Reads [`ENABLED`]. Anything but `false` is on, so that a typing mistake holds the pool and is reported.
+pub fn is_enabled(value: Option<&str>) -> bool {
+    value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
 }

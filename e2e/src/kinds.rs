@@ -68,6 +68,8 @@ pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const CRD: Kind =
     Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions").cluster_scoped();
 
+pub const CLUSTER_ROLE: Kind =
+    Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles").cluster_scoped();
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub const ISSUER: Kind = Kind::new("cert-manager.io/v1", "Issuer", "issuers");
 pub const CERTIFICATE: Kind = Kind::new("cert-manager.io/v1", "Certificate", "certificates");

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 pub const GROUP: &str = "cluster.x-k8s.io";
 pub const VERSION: &str = "v1beta2";
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+pub const POOL_LABEL: &str = "cluster.x-k8s.io/deployment-name";
+pub const SET_LABEL: &str = "cluster.x-k8s.io/set-name";
+pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub const TOPOLOGY_OWNED_LABEL: &str = "topology.cluster.x-k8s.io/owned";
 pub const TOPOLOGY_NAME_LABEL: &str = "topology.cluster.x-k8s.io/deployment-name";
 
 pub const CLUSTER: Kind = Kind::of(GROUP, "Cluster");

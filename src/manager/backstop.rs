@@ -16,17 +16,13 @@ use k8s_openapi::api::rbac::v1::Role;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, Resource};
-use pacer_core::names::US;
+use pacer_core::names::{BACKSTOP, PROVIDER, US};
 use serde_json::{Value, json};
 
 use crate::capi::Kind;
 use crate::capi::call::call;
 use crate::scope::{Scope, WATCH_FILTER_LABEL};
 
-/// The name of the Role, the policy and its binding.
-pub const NAME: &str = "capi-pacer-backstop";
-/// Our name to clusterctl, with which it also labels our components.
-pub const PROVIDER: &str = "addon-pacer";
 /// The kind, version and name of what lasts from install to uninstall. The Cluster API Operator
 /// upgrades as clusterctl does, but writes no entry in its inventory.
 const INSTALLATIONS: [(Kind, &str, &str); 2] = [
@@ -62,21 +58,21 @@ async fn apply(client: &Client, namespace: &str, mut policy: ValidatingAdmission
 
     let role = json!({
         "apiVersion": Role::api_version(&()), "kind": Role::kind(&()),
-        "metadata": { "name": NAME, "ownerReferences": [installation] },
+        "metadata": { "name": BACKSTOP, "ownerReferences": [installation] },
     });
-    call(Api::<Role>::namespaced(client.clone(), namespace).patch(NAME, &params, &Patch::Apply(role))).await?;
+    call(Api::<Role>::namespaced(client.clone(), namespace).patch(BACKSTOP, &params, &Patch::Apply(role))).await?;
 
     policy.metadata.owner_references = Some(home.owner_ref(&()).into_iter().collect());
     let binding: ValidatingAdmissionPolicyBinding = serde_json::from_value(json!({
         "metadata": policy.metadata,
         "spec": {
-            "policyName": NAME,
+            "policyName": BACKSTOP,
             "validationActions": ["Deny"],
-            "paramRef": { "namespace": namespace, "name": NAME, "parameterNotFoundAction": "Allow" },
+            "paramRef": { "namespace": namespace, "name": BACKSTOP, "parameterNotFoundAction": "Allow" },
         },
     }))?;
-    call(Api::<ValidatingAdmissionPolicy>::all(client.clone()).patch(NAME, &params, &Patch::Apply(policy))).await?;
-    call(Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).patch(NAME, &params, &Patch::Apply(binding)))
+    call(Api::<ValidatingAdmissionPolicy>::all(client.clone()).patch(BACKSTOP, &params, &Patch::Apply(policy))).await?;
+    call(Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).patch(BACKSTOP, &params, &Patch::Apply(binding)))
         .await?;
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `capi-pacer manager`: the webhook, the caches, and the one planner and writer.
 
-pub mod backstop;
+mod backstop;
 mod certificate;
 mod diagnostics;
 mod flags;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use pacer_core::admission::{self, Decision, Request, Writer};
 use pacer_core::marks::Marks;
-use pacer_core::{model, names, settings};
+use pacer_core::{model, names};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -84,7 +84,7 @@ impl<'a> Review<'a> {
                 Some(names::US) => Writer::Us,
                 _ => Writer::Other,
             },
-            enabled: settings::is_enabled(new.annotation(names::ENABLED)),
+            enabled: names::is_enabled(new.annotation(names::ENABLED)),
             deleting: new.metadata.deletion_timestamp.is_some(),
             have,
             want: new.spec.replicas.or(have).unwrap_or(0),

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Machine};
+use crate::version::Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ControlPlane {
@@ -28,4 +29,13 @@ pub struct Counters {
     pub total: Option<u32>,
     pub up_to_date: Option<u32>,
     pub available: Option<u32>,
+}
+
+impl ControlPlane {
+    /// A running version by which upstream takes it to be upgrading.
+    pub fn upgrading_from(&self) -> Option<&str> {
+        let wanted = Version::parse(self.version.as_ref()?)?;
+        let is_older = |running: &&str| Version::parse(running).is_some_and(|running| wanted.is_upgrade_from(&running));
+        self.running_versions.iter().map(String::as_str).find(is_older)
+    }
 }

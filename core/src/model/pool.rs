@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Annotations, Claim, Machine, Stage};
 use crate::marks::Marks;
-use crate::{names, settings};
+use crate::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
@@ -99,7 +99,7 @@ pub struct Template {
 
 impl Pool {
     pub fn is_enabled(&self) -> bool {
-        settings::is_enabled(self.annotations.get(names::ENABLED).map(String::as_str))
+        names::is_enabled(self.annotations.get(names::ENABLED).map(String::as_str))
     }
 
     /// Whether this manager paces it.

@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use super::gates::preflight;
 use super::member::Member;
 use super::spares::{Classes, Freed, Need};
-use super::victims;
+use super::{preflight, victims};
 use crate::model::{Machine, MachineSet, count};
 
 #[derive(Clone)]

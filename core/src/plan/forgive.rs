@@ -34,8 +34,13 @@ pub(super) fn writes(member: &Member, clock: &Clock) -> Vec<Write> {
     live.filter_map(|machine| next_write(machine, verdict(machine)?)).collect()
 }
 
+/// Until when an unhealthy Machine is to be kept; `Timestamp::MAX` for ever.
+pub(super) fn until(member: &Member, machine: &Machine) -> Option<Timestamp> {
+    ends(member, machine).filter(|until| !machine.is_serving() && member.now < *until)
+}
+
 /// When the forgiveness of an unhealthy Machine ends, or ended; `Timestamp::MAX` for never.
-pub(super) fn ends(member: &Member, machine: &Machine) -> Option<Timestamp> {
+fn ends(member: &Member, machine: &Machine) -> Option<Timestamp> {
     let forgive = member.settings.forgive_for(machine)?;
     if is_out_of_sight(member, machine) {
         let was_forgiven = machine.unhealthy_since.is_some() || machine.skip_mark == Some(SetBy::Us);

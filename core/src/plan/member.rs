@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::clock::Clock;
-use crate::model::{Cluster, Machine, Pool};
+use crate::model::{Cluster, Pool};
 use crate::settings::Settings;
 
 pub struct Member<'a> {
@@ -14,7 +14,7 @@ pub struct Member<'a> {
     pub settings: Settings,
     pub role: Role,
     pub rolling: bool,
-    now: Timestamp,
+    pub now: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,11 +48,6 @@ impl<'a> Member<'a> {
             now: clock.now,
         };
         cluster.pools.iter().enumerate().map(member).collect()
-    }
-
-    /// Until when an unhealthy Machine is to be kept; `Timestamp::MAX` for ever.
-    pub fn forgiven_until(&self, machine: &Machine) -> Option<Timestamp> {
-        super::forgive::ends(self, machine).filter(|until| !machine.is_serving() && self.now < *until)
     }
 
     /// Whether this pool has a rollout that `later` must wait for.

@@ -10,6 +10,7 @@ mod gates;
 mod hold;
 mod ledger;
 mod member;
+mod preflight;
 mod schedule;
 mod spares;
 mod stall;
@@ -20,8 +21,8 @@ mod writes;
 
 use jiff::Timestamp;
 
-pub use gates::preflight::failures as preflight_failures;
 pub use hold::{Hold, Holder, Reason};
+pub use preflight::failures as preflight_failures;
 pub use spares::RuledOut;
 pub use stall::Stall;
 pub use victims::deletion_order;

@@ -1,5 +1,6 @@
 //! Who goes when a set is lowered. The set's controller chooses; we predict it, and steer it.
 
+use super::forgive;
 use super::member::Member;
 use crate::model::{DeletionOrder, Machine, MachineSet, SetBy};
 use crate::settings::own_holds;
@@ -39,7 +40,7 @@ pub fn cost(member: &Member, machine: &Machine) -> Cost {
         Cost::Marked
     } else if own_holds(member.pool, &machine.annotations).next().is_some() {
         Cost::Held
-    } else if member.forgiven_until(machine).is_some() {
+    } else if forgive::until(member, machine).is_some() {
         Cost::Forgiven
     } else if machine.condemned {
         Cost::Condemned

@@ -97,11 +97,6 @@ impl Settings {
     }
 }
 
-/// Anything but `false` counts as on, so that a typing mistake holds the pool and is reported.
-pub fn is_enabled(value: Option<&str>) -> bool {
-    value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
-}
-
 /// The holds among the annotations, as holder and reason.
 pub fn holds(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
     annotations.iter().filter_map(|(key, why)| Some((key.strip_prefix(HOLD_PREFIX)?, why.trim())))

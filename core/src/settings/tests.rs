@@ -72,7 +72,7 @@ fn case_and_spaces_change_nothing() {
         assert_eq!(read_one(name, typed).problems, [""; 0]);
         assert_eq!(format!("{:?}", read_one(name, typed)), format!("{:?}", read_one(name, clean)));
     }
-    assert_eq!([Some("True"), Some("ture"), Some(" FALSE\n"), None].map(is_enabled), [true, true, false, false]);
+    assert_eq!([Some("True"), Some("ture"), Some(" FALSE\n"), None].map(names::is_enabled), [true, true, false, false]);
 }
 
 #[test]

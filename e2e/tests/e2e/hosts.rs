@@ -1,7 +1,7 @@
 //! Scarce hosts. The stand-in providers pick at random among the hosts that fit.
 
 use anyhow::{Result, ensure};
-use e2e::kinds::MACHINE;
+use e2e::kinds::{CLUSTER_ROLE, MACHINE};
 use e2e::stand_in::{Hetzner, Tinkerbell};
 use e2e::{ClusterSpec, Mark, Object, Pool, PoolSpec, Scenario, Site, scenario};
 use serde_json::json;
@@ -192,10 +192,9 @@ fn tinkerbell_hardware_is_counted_and_a_forbidden_inventory_holds(site: &Site) -
 /// Takes an API group out of the manager's ClusterRole, and returns what puts it back.
 fn forbid<'s>(site: &'s Site, group: &str) -> Result<impl FnOnce() -> Result<()> + use<'s>> {
     const ROLE: &str = "capi-pacer-system-manager";
-    let kind = e2e::Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles").cluster_scoped();
-    let role = site.api().get(kind, ROLE)?;
+    let role = site.api().get(CLUSTER_ROLE, ROLE)?;
     let others: Vec<_> = role.items("/rules").iter().filter(|rule| rule["apiGroups"][0] != group).collect();
-    site.api().patch(kind, ROLE, &json!({"rules": others}))?;
+    site.api().patch(CLUSTER_ROLE, ROLE, &json!({"rules": others}))?;
 
     let review = json!({"spec": {
         "user": "system:serviceaccount:capi-pacer-system:capi-pacer-manager",
@@ -211,5 +210,5 @@ fn forbid<'s>(site: &'s Site, group: &str) -> Result<impl FnOnce() -> Result<()>
         ensure!(answer["status"]["allowed"] == false, "it is still allowed");
         Ok(())
     })?;
-    Ok(move || site.api().patch(kind, ROLE, &json!({"rules": role["rules"]})).map(drop))
+    Ok(move || site.api().patch(CLUSTER_ROLE, ROLE, &json!({"rules": role["rules"]})).map(drop))
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, ensure};
-use e2e::kinds::{CLUSTER, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, SET, WEBHOOKS};
+use e2e::kinds::{CLUSTER, CLUSTER_ROLE, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, SET, WEBHOOKS};
 use e2e::stand_in::Metal3;
 use e2e::{
     Api, ClusterSpec, Clusterctl, Kind, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup,
@@ -13,7 +13,6 @@ use e2e::{
 use crate::cleanup::{assert_no_trace, cleanup};
 
 const BACKSTOP: &str = "capi-pacer-backstop";
-const CLUSTER_ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles").cluster_scoped();
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![scenario!(a_held_pool_stays_held_from_install_to_removal).alone()]

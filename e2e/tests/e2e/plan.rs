@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use e2e::kinds::{CLUSTER, POOL};
+use e2e::kinds::{CLUSTER, CLUSTER_ROLE, POOL};
 use e2e::{Cluster, ClusterSpec, Kind, Mark, NEXT_VERSION, Object, PoolSpec, Result, Scenario, Site, State, Value};
 use e2e::{eventually, json, scenario};
 use jiff::Timestamp;
@@ -253,7 +253,7 @@ fn reader<'s>(site: &'s Site) -> Result<Shell<'s>> {
     let groups = [&groups[..], &["metal3.io".to_owned(), "apiextensions.k8s.io".to_owned()]].concat();
     let api = site.management.api();
     let rules = json!({"rules": [{"apiGroups": groups, "resources": ["*"], "verbs": ["list"]}]});
-    api.apply(Kind::new(RBAC, "ClusterRole", "clusterroles"), name, rules)?;
+    api.apply(CLUSTER_ROLE, name, rules)?;
     let subjects = json!([{"kind": "ServiceAccount", "name": "reader", "namespace": name}]);
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": subjects});
     api.apply(Kind::new(RBAC, "ClusterRoleBinding", "clusterrolebindings"), name, binding)?;

@@ -4,6 +4,7 @@ use pacer_core::model::{Machine, SetBy};
 use pacer_core::names;
 use serde::{Deserialize, Serialize};
 
+use crate::capi::kind::{CONTROL_PLANE_LABEL, SET_LABEL};
 use crate::capi::object::{Condition, Conditions, Decoded, Object};
 
 const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
@@ -61,8 +62,8 @@ pub fn read(object: &Object) -> Decoded<View> {
     };
     Ok(View {
         machine,
-        set: object.owner("MachineSet", "cluster.x-k8s.io/set-name"),
-        of_control_plane: object.label("cluster.x-k8s.io/control-plane").is_some(),
+        set: object.owner("MachineSet", SET_LABEL),
+        of_control_plane: object.label(CONTROL_PLANE_LABEL).is_some(),
         infrastructure: object.or_default("spec.infrastructureRef.name")?,
     })
 }

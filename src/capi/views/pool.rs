@@ -5,7 +5,7 @@ use pacer_core::model::{Condition, Pool};
 use pacer_core::names;
 use serde::{Deserialize, Serialize};
 
-use crate::capi::kind::TOPOLOGY_NAME_LABEL;
+use crate::capi::kind::{TOPOLOGY_NAME_LABEL, TOPOLOGY_OWNED_LABEL};
 use crate::capi::object::{Conditions, Decoded, Object, Undecodable};
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         paused: object.or_default("spec.paused")?,
         frozen: deleting || object.is_paused_by_annotation(),
         behind: object.is_behind()?.unwrap_or(true),
-        from_topology: object.label("topology.cluster.x-k8s.io/owned").is_some(),
+        from_topology: object.label(TOPOLOGY_OWNED_LABEL).is_some(),
         shrunk_at: conditions.since("ScalingDown", "False"),
         held: ours(names::HELD_CONDITION),
         stalled: ours(names::STALLED_CONDITION),

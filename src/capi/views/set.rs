@@ -2,11 +2,11 @@
 
 use pacer_core::marks::Marks;
 use pacer_core::model::{DeletionOrder, MachineSet, Template};
-use pacer_core::{names, settings};
+use pacer_core::names;
 use serde::{Deserialize, Serialize};
 
 use super::template::skipped_checks;
-use crate::capi::kind::{Kind, Reference};
+use crate::capi::kind::{Kind, POOL_LABEL, Reference};
 use crate::capi::object::{Decoded, Object, Undecodable};
 use crate::scope::WATCH_FILTER_LABEL;
 
@@ -29,7 +29,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         revision: revision.map_err(|cause| Undecodable::at(names::REVISION, cause))?,
         replicas: if object.deleting_since().is_some() { 0 } else { object.require("spec.replicas")? },
         marks: Marks::read(|key| object.annotation(key)),
-        enabled: settings::is_enabled(object.annotation(names::ENABLED)),
+        enabled: names::is_enabled(object.annotation(names::ENABLED)),
         deletion_order: match object.text("spec.deletion.order")?.as_deref() {
             Some("Newest") => DeletionOrder::Newest,
             Some("Oldest") => DeletionOrder::Oldest,
@@ -45,7 +45,7 @@ pub fn read(object: &Object) -> Decoded<View> {
     };
     Ok(View {
         set,
-        pool: object.owner("MachineDeployment", "cluster.x-k8s.io/deployment-name"),
+        pool: object.owner("MachineDeployment", POOL_LABEL),
         watch_filter: object.label(WATCH_FILTER_LABEL).map(str::to_owned),
         infrastructure: object.require("spec.template.spec.infrastructureRef")?,
         bootstrap,

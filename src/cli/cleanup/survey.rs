@@ -5,6 +5,7 @@ use json_patch::PatchOperation;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 use pacer_core::model::{Cluster, Pool, SetBy, Site, count};
+use pacer_core::names;
 use pacer_core::names::US;
 use serde::Serialize;
 
@@ -13,7 +14,6 @@ use crate::capi::PAGE_SIZE;
 use crate::capi::call::call;
 use crate::capi::{Kind, kind};
 use crate::cli::connection::Connection;
-use crate::manager::backstop;
 
 /// Cluster API copies annotations down this list, so each is cleaned before those that it would mark again.
 const MARKED: [Kind; 5] = [kind::CLASS, kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE];
@@ -113,12 +113,12 @@ pub async fn leftovers(client: &Client) -> Result<Option<Vec<Found>>> {
         return Ok(None);
     }
     // clusterctl leaves these behind when it installed us with --target-namespace.
-    let labelled = ListParams::default().labels(&format!("cluster.x-k8s.io/provider={}", backstop::PROVIDER));
+    let labelled = ListParams::default().labels(&format!("cluster.x-k8s.io/provider={}", names::PROVIDER));
     let mut leftovers = Vec::new();
     for (group, kind, params) in [
-        (ADMISSION, "ValidatingAdmissionPolicyBinding", &named(backstop::NAME)),
-        (ADMISSION, "ValidatingAdmissionPolicy", &named(backstop::NAME)),
-        (RBAC, "Role", &named(backstop::NAME)),
+        (ADMISSION, "ValidatingAdmissionPolicyBinding", &named(names::BACKSTOP)),
+        (ADMISSION, "ValidatingAdmissionPolicy", &named(names::BACKSTOP)),
+        (RBAC, "Role", &named(names::BACKSTOP)),
         (RBAC, "ClusterRoleBinding", &labelled),
         (RBAC, "ClusterRole", &labelled),
         ("coordination.k8s.io", "Lease", &named(US)),

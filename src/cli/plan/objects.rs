@@ -9,7 +9,6 @@ use crate::capi::{Object, kind};
 use crate::manifests::fields::get;
 use crate::manifests::{Id, Objects, is_control_plane};
 
-pub const OWNING_POOL: &str = "cluster.x-k8s.io/deployment-name";
 const MOST_MACHINES: u64 = 20_000;
 
 /// An object that no file has.
@@ -34,7 +33,7 @@ pub fn rolls_after(object: &Object) -> Option<Timestamp> {
 pub fn set_for(pool: &Object, name: &str, revision: u64) -> Object {
     let spec = &pool.spec;
     let spec = json!({"clusterName": spec["clusterName"], "replicas": 0, "deletion": spec["deletion"], "template": spec["template"]});
-    let mut set = assumed(&Id::new(&kind::SET, pool.namespace(), name), &[(OWNING_POOL, pool.name())], spec);
+    let mut set = assumed(&Id::new(&kind::SET, pool.namespace(), name), &[(kind::POOL_LABEL, pool.name())], spec);
     set.metadata.annotations.clone_from(&pool.metadata.annotations);
     set.metadata.annotations.get_or_insert_default().insert(names::REVISION.to_owned(), revision.to_string());
     set

@@ -7,14 +7,11 @@ use pacer_core::model::{Claim, Cluster, HostPhase, Machine, Site};
 use pacer_core::text::{plain, some_of};
 use serde_json::json;
 
-use super::objects::{OWNING_POOL, assumed, at_rest, check_size, rolls_after, set_for, templates_of};
+use super::objects::{assumed, at_rest, check_size, rolls_after, set_for, templates_of};
 use super::{Present, topology};
 use crate::capi::{Object, kind};
 use crate::manifests::fields::take;
 use crate::manifests::{Id, Manifest, Objects, is_control_plane, is_template, of_kind, overlay};
-
-const OWNING_SET: &str = "cluster.x-k8s.io/set-name";
-const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 
 /// Takes from the manifests those that tell the present, and leaves the edits. An object's saved
 /// copy is its present; failing that, its first.
@@ -76,7 +73,7 @@ fn assume_clusters(objects: &mut Objects) -> Vec<String> {
 
 fn assume_sets(objects: &mut Objects) -> Option<String> {
     let owner = |(id, set): (&Id, &Object)| {
-        Some(Id::new(&kind::POOL, &id.namespace, &set.owner("MachineDeployment", OWNING_POOL)?))
+        Some(Id::new(&kind::POOL, &id.namespace, &set.owner("MachineDeployment", kind::POOL_LABEL)?))
     };
     let owners: BTreeSet<_> = of_kind(objects, &kind::SET).filter_map(owner).collect();
     let bare: Vec<_> = of_kind(objects, &kind::POOL).filter(|(id, _)| !owners.contains(id)).collect();
@@ -101,7 +98,7 @@ fn assume_machines(objects: &mut Objects) -> Option<String> {
     let mut bare = BTreeMap::new();
     let cluster_of = |object: &Object| object.spec["clusterName"].as_str().unwrap_or_default().to_owned();
     for (id, set) in of_kind(objects, &kind::SET).filter(|(_, set)| set.spec["replicas"] != 0) {
-        let pool = set.owner("MachineDeployment", OWNING_POOL).unwrap_or_else(|| id.name.clone());
+        let pool = set.owner("MachineDeployment", kind::POOL_LABEL).unwrap_or_else(|| id.name.clone());
         bare.insert(
             (id.namespace.clone(), cluster_of(set), Some(id.name.clone())),
             (pool, set.spec["replicas"].as_u64()),
@@ -117,19 +114,19 @@ fn assume_machines(objects: &mut Objects) -> Option<String> {
         }
     }
     for (id, machine) in of_kind(objects, &kind::MACHINE) {
-        let set = machine.owner("MachineSet", OWNING_SET);
+        let set = machine.owner("MachineSet", kind::SET_LABEL);
         bare.remove(&(id.namespace.clone(), cluster_of(machine), set));
     }
     for ((namespace, cluster, set), (owner, replicas)) in &bare {
         for number in 1..=replicas.unwrap_or(1) {
             let id = Id::new(&kind::MACHINE, namespace, &format!("{}-{number}", set.as_ref().unwrap_or(owner)));
-            let label = set.as_ref().map_or((CONTROL_PLANE_LABEL, ""), |set| (OWNING_SET, set));
+            let label = set.as_ref().map_or((kind::CONTROL_PLANE_LABEL, ""), |set| (kind::SET_LABEL, set));
             objects.insert(id.clone(), assumed(&id, &[label], json!({"clusterName": cluster})));
         }
     }
     let mut silent: BTreeSet<_> = bare.into_values().map(|(owner, _)| owner).collect();
     for (id, machine) in objects.iter_mut().filter(|(id, object)| id.kind == kind::MACHINE && object.status.is_null()) {
-        silent.extend(machine.label(OWNING_POOL).map(str::to_owned));
+        silent.extend(machine.label(kind::POOL_LABEL).map(str::to_owned));
         machine.status = json!({"nodeRef": {"name": id.name}, "conditions": [{"type": "Available", "status": "True"}]});
     }
     note("Machine status for", silent, "every Machine is taken to be Available")

@@ -8,8 +8,6 @@ use crate::capi::{Kind, Object, kind};
 use crate::manifests::fields::{Difference, differences, get, items, set};
 use crate::manifests::{Id, Objects, of_kind};
 
-const OWNED_LABEL: &str = "topology.cluster.x-k8s.io/owned";
-
 const CLASS_PLANE: Kind = Kind::of("controlplane.cluster.x-k8s.io", "ControlPlane");
 /// Stands for the template that a class would make for a new pool.
 pub const CLASS_TEMPLATE: Kind = Kind::of("infrastructure.cluster.x-k8s.io", "MachineTemplate");
@@ -83,7 +81,7 @@ impl<'a> Topology<'a> {
             let name = worker["name"].as_str().unwrap_or_default();
             let id = id.unwrap_or_else(|| self.own(&kind::POOL, name));
             let pool = objects.entry(id.clone()).or_insert_with(|| {
-                let labels = [(kind::TOPOLOGY_NAME_LABEL, name), (OWNED_LABEL, "")];
+                let labels = [(kind::TOPOLOGY_NAME_LABEL, name), (kind::TOPOLOGY_OWNED_LABEL, "")];
                 let machine = json!({"version": self.field("version"), "infrastructureRef": reference(&self.own(&CLASS_TEMPLATE, "template"))});
                 assumed(&id, &labels, json!({"clusterName": self.id.name, "replicas": 1, "template": {"spec": machine}}))
             });

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 
 use super::{Change, Group, MachineId, World};
 use crate::model::{ControlPlane, Counters, Machine, count};
-use crate::version::Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Roll {
@@ -18,7 +17,7 @@ pub struct Roll {
 impl Roll {
     /// A snapshot says only how many Machines are out of date. They are the oldest.
     pub fn under_way(plane: &ControlPlane) -> Self {
-        let is_rolling = plane.rolling.is_some() || is_upgrading(plane);
+        let is_rolling = plane.rolling.is_some() || plane.upgrading_from().is_some();
         let up_to_date = plane.counters.up_to_date.unwrap_or(if is_rolling { 0 } else { u32::MAX });
         let mut newest_first: Vec<_> = plane.machines.iter().collect();
         newest_first.sort_by_key(|machine| std::cmp::Reverse(machine.created));
@@ -69,12 +68,6 @@ impl World {
     }
 }
 
-pub fn is_upgrading(plane: &ControlPlane) -> bool {
-    let wanted = plane.version.as_deref().and_then(Version::parse);
-    let mut running = plane.running_versions.iter().filter_map(|running| Version::parse(running));
-    wanted.is_some_and(|wanted| running.any(|running| wanted.is_upgrade_from(&running)))
-}
-
 /// Brings the fields of the status that the provider has up to date, and says whether any changed.
 fn report(plane: &mut ControlPlane, replicas: u32, outdated: u32) -> bool {
     let status = |p: &ControlPlane| (p.behind, p.counters, p.rolling.clone(), p.running_versions.clone());
@@ -90,7 +83,7 @@ fn report(plane: &mut ControlPlane, replicas: u32, outdated: u32) -> bool {
         available: plane.counters.available.and(Some(available)),
     };
     plane.rolling = (outdated > 0).then(|| plane.rolling.take().unwrap_or_else(|| "RollingOut=True".to_owned()));
-    if outdated == 0 && is_upgrading(plane) {
+    if outdated == 0 && plane.upgrading_from().is_some() {
         plane.running_versions = plane.version.iter().cloned().collect();
     }
     status(plane) != before

@@ -1,7 +1,6 @@
 //! ClusterClass: a version goes to the control plane first, and then to a few pools at a time.
 //! A chained upgrade is taken as one step.
 
-use super::control_plane::is_upgrading;
 use super::{Edit, Revision, World};
 use crate::model::{Pool, Template, count};
 
@@ -15,7 +14,7 @@ impl World {
     pub(super) fn hand_out_versions(&mut self, index: usize) -> Option<()> {
         let (cluster, state) = (&self.site.clusters[index], &self.clusters[index]);
         let version = Some(cluster.topology.as_ref()?.version.clone());
-        let plane = cluster.control_plane.as_ref().filter(|plane| !is_upgrading(plane))?;
+        let plane = cluster.control_plane.as_ref().filter(|plane| plane.upgrading_from().is_none())?;
         let pools = cluster.pools.iter().enumerate().filter(|(_, pool)| pool.from_topology);
         let upgrading = count(pools.clone().filter(|(_, pool)| has_other_versions(pool)));
         if plane.version != version {

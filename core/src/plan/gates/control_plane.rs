@@ -1,9 +1,9 @@
 //! `ControlPlaneBusy`. Each signal alone clears early or sets late, so all must say idle.
 
 use crate::model::ControlPlane;
+use crate::plan::preflight::upgrade;
 use crate::plan::{Hold, member::Member};
-use crate::text::{plain, some_of};
-use crate::version::Version;
+use crate::text::some_of;
 
 pub fn check(member: &Member) -> Option<Hold> {
     let plane = member.cluster.control_plane.as_ref().filter(|_| !member.settings.skip.control_plane)?;
@@ -22,15 +22,6 @@ pub fn busy(plane: &ControlPlane) -> Option<String> {
     ];
     let signs: Vec<_> = signs.into_iter().flatten().collect();
     (!signs.is_empty()).then(|| format!("{} {} {}", plane.kind, plane.name, signs.join("; it ")))
-}
-
-/// Upstream's "is upgrading", as the rest of a sentence about the control plane.
-pub fn upgrade(plane: &ControlPlane) -> Option<String> {
-    let version = plane.version.as_ref()?;
-    let wanted = Version::parse(version)?;
-    let is_older = |running: &&String| Version::parse(running).is_some_and(|running| wanted.is_upgrade_from(&running));
-    let running = plane.running_versions.iter().find(is_older)?;
-    Some(format!("is upgrading from {} to {}", plain(running), plain(version)))
 }
 
 fn counters(plane: &ControlPlane) -> Option<String> {

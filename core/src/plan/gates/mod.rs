@@ -6,7 +6,7 @@ pub mod control_plane;
 pub mod hosts;
 mod operator;
 mod order;
-pub mod preflight;
+mod preflight;
 mod readable;
 mod settle;
 mod site;

@@ -4,7 +4,7 @@ use super::{Trial, budget};
 use crate::model::{Machine, Pool};
 use crate::plan::member::Member;
 use crate::plan::steps::Kind;
-use crate::plan::{Hold, Holder};
+use crate::plan::{Hold, Holder, forgive};
 use crate::settings::{self, Place};
 
 pub fn holds(member: &Member) -> Option<Hold> {
@@ -27,7 +27,7 @@ pub fn protects_victim(trial: &Trial) -> Option<Hold> {
     let in_its_place = budget::pool_floor(trial).is_some();
     let dearest = trial.before.sets.iter().filter_map(|set| set.remaining().last().copied());
     std::iter::once(victim).chain(dearest.filter(|_| in_its_place)).find_map(|machine| {
-        let until = member.forgiven_until(machine).filter(|until| clock.is_before(*until))?;
+        let until = forgive::until(member, machine).filter(|until| clock.is_before(*until))?;
         Some(Hold::Forgiven { machine: machine.name.clone(), until })
     })
 }
