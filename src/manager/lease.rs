@@ -5,6 +5,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use backon::Retryable;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -12,7 +13,7 @@ use kube::api::{Api, ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::capi::call::{CallError, call};
+use crate::capi::call::{BACKOFF, CallError, call};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
@@ -122,17 +123,19 @@ impl Candidate {
     /// Frees the Lease if it is ours, so that the next leader need not wait for it to run out.
     pub async fn resign(&mut self) {
         self.lead_until(Instant::now());
-        let release = async {
-            let mut lease = self.leases.get(&self.name).await?;
-            let spec = lease.spec.get_or_insert_default();
-            if spec.holder_identity.take().as_ref() == Some(&self.identity) {
-                self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
-            }
-            anyhow::Ok(())
-        };
+        // A renewal that was cut off may still land between the read and the write.
+        let release = (|| self.release()).retry(BACKOFF).when(|error| error.code() == Some(409));
         if !matches!(timeout(self.timing.retry_period, release).await, Ok(Ok(()))) {
             warn!("could not free the Lease, so it will run out");
         }
+    }
+
+    async fn release(&self) -> Result<(), CallError> {
+        let mut lease = call(self.leases.get(&self.name)).await?;
+        if lease.spec.get_or_insert_default().holder_identity.take().as_ref() == Some(&self.identity) {
+            call(self.leases.replace(&self.name, &PostParams::default(), &lease)).await?;
+        }
+        Ok(())
     }
 
     fn lead_until(&mut self, end: Instant) {
