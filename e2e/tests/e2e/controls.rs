@@ -1,7 +1,7 @@
 //! The gates that an operator sets: windows, canaries and soaks.
 
 use anyhow::Context;
-use e2e::kinds::{MACHINE, POOL};
+use e2e::kinds::{EVENT, MACHINE, POOL};
 use e2e::{ClusterSpec, PoolSpec, Result, Scenario, Site, json, scenario};
 use jiff::{RoundMode, Timestamp, TimestampRound, ToSpan, Unit};
 
@@ -76,11 +76,16 @@ fn a_closing_window_lets_the_replacement_come_and_no_more_go(site: &Site) -> Res
 fn an_unintended_change_replaces_nothing_and_reverts_for_free(site: &Site) -> Result<()> {
     let pools = [PoolSpec::new("a", 1, (0, 1)), PoolSpec::new("b", 1, (1, 0))];
     let (_, pools) = site.start(ClusterSpec::default().with("canary", "0"), pools)?;
+    site.watch(EVENT)?;
     let start = site.mark("at rest")?;
     for pool in &pools {
         pool.set_image("b")?;
         let message = pool.wait_held("AwaitingApproval")?;
-        assert!(message.ends_with(&format!("capi-pacer approve {} -n {}", pool.name, site.namespace())), "{message}");
+        let command = format!("capi-pacer approve {} --revision=2 -n {}", pool.name, site.namespace());
+        assert!(message.ends_with(&command), "{message}");
+        site.wait("an Event says the same", |state| {
+            state.all(EVENT).any(|event| event["regarding"]["name"] == *pool.name && event["note"] == *message)
+        })?;
         pool.set_image("a")?;
         pool.wait_unmarked()?;
     }

@@ -11,7 +11,10 @@ pub fn check(trial: &Trial) -> Option<Hold> {
     (starts_too_many && member.settings.approved != Some(revision)).then(|| Hold::AwaitingApproval {
         canary,
         revision,
-        command: format!("capi-pacer approve {} -n {}", member.pool.name, member.cluster.namespace),
+        command: format!(
+            "capi-pacer approve {} --revision={revision} -n {}",
+            member.pool.name, member.cluster.namespace
+        ),
     })
 }
 
