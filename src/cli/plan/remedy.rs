@@ -3,7 +3,7 @@
 use pacer_core::forecast::remedy::{self, Step, Steps};
 use pacer_core::forecast::{Edit, Forecast, Group, PoolId, Times};
 use pacer_core::model::{Claim, Site};
-use pacer_core::names::PREFIX;
+use pacer_core::names::{FORGIVE, PREFIX};
 use pacer_core::text::{counted, some_of};
 
 use super::document::Remedy;
@@ -47,6 +47,7 @@ fn action_and_object(site: &Site, step: &Step, count: u32) -> (String, String) {
         Step::ControlPlaneDeletesFirst(index) => ("set maxSurge: 0 on".to_owned(), plane(index)),
         Step::UpgradeControlPlane(index, version) => (format!("set version: {version} on"), plane(index)),
         Step::CreateTemplates(_, missing) => ("create".to_owned(), some_of(missing)),
+        Step::Release(id) if forgives(site, *id) => (format!("remove {FORGIVE} and any hold from"), pool(id)),
         Step::Release(id) => ("lift the holds on".to_owned(), pool(id)),
         Step::MendSettings(id) => ("mend or remove the invalid settings of".to_owned(), pool(id)),
         Step::Unpause(Group::Pool(id)) if !site.clusters[id.0].paused => ("unpause".to_owned(), pool(id)),
@@ -54,4 +55,10 @@ fn action_and_object(site: &Site, step: &Step, count: u32) -> (String, String) {
         Step::RollingUpdate(id) => ("use the strategy RollingUpdate on".to_owned(), pool(id)),
         Step::MendMachines(_, broken) => ("repair".to_owned(), some_of(broken)),
     }
+}
+
+fn forgives(site: &Site, (cluster, pool): PoolId) -> bool {
+    let (cluster, pool) = (&site.clusters[cluster], &site.clusters[cluster].pools[pool]);
+    let machines = pool.machines().map(|machine| &machine.annotations);
+    machines.chain([&pool.annotations, &cluster.annotations]).any(|annotations| annotations.contains_key(FORGIVE))
 }

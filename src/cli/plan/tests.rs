@@ -152,6 +152,8 @@ fn each_remedy_is_the_least_that_finishes() {
         ]
     );
     let annotated = |key: &str| edit("MachineDeployment", json!({"metadata": {"annotations": {key: "x"}}}));
+    let forgiving =
+        json!({"metadata": {"annotations": {"hold.capi-pacer.io/dba": "x", "capi-pacer.io/forgive": "1h"}}});
     for (edit, remedy) in [
         (
             pool(&json!({"replicas": 15, "template": {"spec": {"failureDomain": null}}})),
@@ -161,6 +163,7 @@ fn each_remedy_is_the_least_that_finishes() {
         (machine(&json!({"infrastructureRef": {"name": "typo"}})), "create Metal3MachineTemplate typo"),
         (pool(&json!({"paused": true})), "unpause storage"),
         (annotated("hold.capi-pacer.io/dba"), "lift the holds on storage"),
+        (edit("MachineDeployment", forgiving), "remove capi-pacer.io/forgive and any hold from storage"),
         (annotated("capi-pacer.io/soke"), "mend or remove the invalid settings of storage"),
     ] {
         assert_eq!(remedies(&[SITE, &image, &edit]), [remedy]);
