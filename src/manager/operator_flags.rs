@@ -7,7 +7,7 @@ use clap::Args;
 
 #[derive(Args, Debug)]
 pub struct Ignored {
-    #[arg(long, hide = true)]
+    #[arg(long = "KIND-concurrency", alias = "concurrency", hide = true)]
     concurrency: Option<String>,
     #[arg(long, hide = true)]
     max_concurrent_reconciles: Option<String>,

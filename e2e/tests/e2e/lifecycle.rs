@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use e2e::kinds::{CLUSTER, CLUSTER_ROLE, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, SET, WEBHOOKS};
 use e2e::stand_in::Metal3;
 use e2e::{
-    Api, ClusterSpec, Clusterctl, Kind, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup,
-    Site, eventually, json, scenario,
+    Api, ClusterSpec, Clusterctl, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup, Site,
+    eventually, json, scenario,
 };
 
 use crate::cleanup::{assert_no_trace, cleanup};
