@@ -58,7 +58,7 @@ impl Cache {
     pub fn change(&self, namespace: &str, edit: impl FnOnce(&mut Store) -> bool) {
         let State { store, changed, .. } = &mut *self.lock();
         let before: Vec<_> = if namespace.is_empty() {
-            store.namespaces().map(str::to_owned).collect()
+            store.namespaces().into_iter().map(str::to_owned).collect()
         } else {
             vec![namespace.to_owned()]
         };
@@ -67,7 +67,7 @@ impl Cache {
         }
         changed.extend(before);
         if namespace.is_empty() {
-            changed.extend(store.namespaces().map(str::to_owned));
+            changed.extend(store.namespaces().into_iter().map(str::to_owned));
             self.kinds_changed.notify_one();
         }
         self.namespaces_changed.notify_one();

@@ -1,7 +1,7 @@
-//! The records of all objects, by namespace, and how far each kind can be trusted.
+//! The records of all objects, and how far each kind can be trusted.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use kube::core::ApiResource;
 use pacer_core::text::plain;
@@ -10,15 +10,15 @@ use super::kind::{self, Kind};
 use super::record::Record;
 use super::{Entry, inventory};
 
-/// Cloning shares the entries, so a copy of a namespace is cheap.
 #[derive(Clone, Debug, Default)]
 pub struct Store {
-    /// Cluster-scoped objects are in the namespace "".
-    namespaces: BTreeMap<String, BTreeMap<Kind, Arc<Entries>>>,
+    /// One map for a kind: a map for each namespace too would be a quarter of our heap.
+    kinds: BTreeMap<Kind, BTreeMap<Key, Entry>>,
     listings: BTreeMap<Kind, Listing>,
 }
 
-type Entries = BTreeMap<Box<str>, Entry>;
+/// `NAMESPACE/NAME`. Cluster-scoped objects are in the namespace "".
+type Key = Box<str>;
 
 /// A kind with no listing has yet to be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,18 +45,21 @@ impl Listing {
 }
 
 impl Store {
-    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        self.namespaces.keys().map(String::as_str).filter(|namespace| !namespace.is_empty())
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        let mut namespaces = BTreeSet::new();
+        namespaces.extend(self.kinds.values().flat_map(BTreeMap::keys).map(|key| split(key).0));
+        namespaces.remove("");
+        namespaces
     }
 
     pub fn entry(&self, kind: &Kind, namespace: &str, name: &str) -> Option<&Entry> {
-        self.namespaces.get(namespace)?.get(kind)?.get(name)
+        self.kinds.get(kind)?.get(&key(namespace, name))
     }
 
-    /// By name.
+    /// With their names, in order.
     pub fn entries(&self, kind: &Kind, namespace: &str) -> impl Iterator<Item = (&str, &Entry)> + use<'_> {
-        let entries = self.namespaces.get(namespace).and_then(|kinds| kinds.get(kind));
-        entries.into_iter().flat_map(|entries| entries.iter()).map(|(name, entry)| (&**name, entry))
+        let entries = self.kinds.get(kind).map(|entries| entries.range(keys_in(namespace)));
+        entries.into_iter().flatten().map(|(key, entry)| (split(key).1, entry))
     }
 
     pub fn listing(&self, kind: &Kind) -> Option<&Listing> {
@@ -95,17 +98,20 @@ impl Store {
             Some(stored) => !stored.says_the_same_as(&entry),
             None => true,
         };
-        let kinds = self.namespaces.entry(namespace.to_owned()).or_default();
-        Arc::make_mut(kinds.entry(kind.clone()).or_default()).insert(name.into(), entry);
+        self.kinds.entry(kind.clone()).or_default().insert(key(namespace, name), entry);
         changed
     }
 
     pub fn remove(&mut self, kind: &Kind, namespace: &str, name: &str) {
-        self.edit(kind, namespace, |entries| drop(entries.remove(name)));
+        if let Some(entries) = self.kinds.get_mut(kind) {
+            entries.remove(&key(namespace, name));
+        }
     }
 
     pub fn remove_where(&mut self, kind: &Kind, namespace: &str, goes: impl Fn(&str, &Entry) -> bool) {
-        self.edit(kind, namespace, |entries| entries.retain(|name, entry| !goes(name, entry)));
+        if let Some(entries) = self.kinds.get_mut(kind) {
+            entries.extract_if(keys_in(namespace), |key, entry| goes(split(key).1, entry)).for_each(drop);
+        }
     }
 
     pub fn set_listing(&mut self, kind: &Kind, listing: Listing) {
@@ -114,38 +120,77 @@ impl Store {
 
     /// Replaces all of a kind at once, so that no plan sees half a list.
     pub fn replace(&mut self, kind: &Kind, mut listed: Self) {
-        self.forget(kind);
-        for (namespace, kinds) in &mut listed.namespaces {
-            self.namespaces.entry(namespace.clone()).or_default().extend(kinds.remove_entry(kind));
-        }
+        self.kinds.insert(kind.clone(), listed.kinds.remove(kind).unwrap_or_default());
         self.set_listing(kind, Listing::Complete);
     }
 
     pub fn forget(&mut self, kind: &Kind) {
         self.listings.remove(kind);
-        self.namespaces.retain(|_, kinds| {
-            kinds.remove(kind);
-            !kinds.is_empty()
-        });
+        self.kinds.remove(kind);
     }
 
     /// A copy with one namespace only.
     pub fn only(&self, namespace: &str) -> Self {
-        let kept = ["", namespace].into_iter().filter_map(|name| self.namespaces.get_key_value(name));
-        Self {
-            namespaces: kept.map(|(name, kinds)| (name.clone(), kinds.clone())).collect(),
-            listings: self.listings.clone(),
-        }
+        let kinds = self.kinds.iter().map(|(kind, entries)| {
+            let kept = entries.range(keys_in(if *kind == kind::CRD { "" } else { namespace }));
+            (kind.clone(), kept.map(|(key, entry)| (key.clone(), entry.clone())).collect())
+        });
+        Self { kinds: kinds.collect(), listings: self.listings.clone() }
+    }
+}
+
+fn key(namespace: &str, name: &str) -> Key {
+    [namespace, "/", name].concat().into()
+}
+
+fn split(key: &str) -> (&str, &str) {
+    key.split_once('/').unwrap_or_default()
+}
+
+/// `0` is the character after `/`.
+fn keys_in(namespace: &str) -> Range<Key> {
+    key(namespace, "")..[namespace, "0"].concat().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const NAMESPACES: [&str; 5] = ["a", "a-b", "a.b", "a0", "ab"];
+
+    fn entry(resource_version: &str, generation: i64) -> Entry {
+        let object = json!({"metadata": {"uid": "u", "resourceVersion": resource_version, "generation": generation}});
+        Entry::of(&kind::MACHINE, &serde_json::from_value(object).unwrap())
     }
 
-    fn edit(&mut self, kind: &Kind, namespace: &str, edit: impl FnOnce(&mut Entries)) {
-        let Some(kinds) = self.namespaces.get_mut(namespace) else { return };
-        if let Some(entries) = kinds.get_mut(kind) {
-            edit(Arc::make_mut(entries));
+    #[test]
+    fn a_namespace_holds_nothing_of_one_whose_name_starts_alike() {
+        let mut store = Store::default();
+        for namespace in NAMESPACES {
+            store.put(&kind::MACHINE, namespace, &format!("in-{namespace}"), entry("1", 1));
         }
-        kinds.retain(|_, entries| !entries.is_empty());
-        if kinds.is_empty() {
-            self.namespaces.remove(namespace);
-        }
+        store.put(&kind::CRD, "", "shared", entry("1", 1));
+        assert_eq!(store.namespaces(), NAMESPACES.into());
+        assert_eq!(store.entries(&kind::MACHINE, "a").map(|(name, _)| name).collect::<Vec<_>>(), ["in-a"]);
+        assert_eq!(store.only("a").namespaces(), ["a"].into());
+        assert!(store.only("a").entry(&kind::CRD, "", "shared").is_some());
+
+        store.remove_where(&kind::MACHINE, "a", |_, _| true);
+        assert_eq!(store.namespaces(), NAMESPACES[1..].iter().copied().collect());
+    }
+
+    #[test]
+    fn an_entry_is_news_only_if_it_is_later_and_says_something_else() {
+        let mut store = Store::default();
+        let mut put = |version, generation| {
+            let is_news = store.put(&kind::MACHINE, "a", "m", entry(version, generation));
+            (is_news, store.entry(&kind::MACHINE, "a", "m").unwrap().head().resource_version.to_owned())
+        };
+        assert_eq!(put("9", 1), (true, "9".to_owned()));
+        assert_eq!(put("10", 1), (false, "10".to_owned()), "the next write needs the new version");
+        assert_eq!(put("9", 2), (false, "10".to_owned()));
+        assert_eq!(put("11", 2), (true, "11".to_owned()));
     }
 }

@@ -48,7 +48,7 @@ pub async fn run(reconciler: Arc<Reconciler>) -> Result<()> {
             queue.schedule(reconciler.site_of(&namespace), now);
         }
         if let Some((_, wake)) = wake_ups.next_if(|(time, _)| *time <= now) {
-            for namespace in cache.read(|store| store.namespaces().map(str::to_owned).collect::<Vec<_>>()) {
+            for namespace in cache.read(|store| store.namespaces().into_iter().map(str::to_owned).collect::<Vec<_>>()) {
                 queue.wakes.entry(reconciler.site_of(&namespace)).or_insert(wake);
                 queue.schedule(reconciler.site_of(&namespace), now);
             }

@@ -25,7 +25,7 @@ impl Snapshot {
     /// The site of all that is in the store.
     pub fn of(store: &Store, scope: &Scope) -> Self {
         let mut builder = Builder { store, scope, providers: Providers::of(store) };
-        let clusters = store.namespaces().flat_map(|namespace| Family::all_in(store, namespace));
+        let clusters = store.namespaces().into_iter().flat_map(|namespace| Family::all_in(store, namespace));
         let clusters = clusters.map(|family| builder.cluster(family)).collect();
         let Providers { hosts, kinds, .. } = builder.providers;
         Self { site: Site { clusters, hosts, max_rebuilds: None }, kinds }

@@ -22,9 +22,10 @@ pub struct Providers<'a> {
 impl<'a> Providers<'a> {
     pub fn of(store: &'a Store) -> Self {
         let (mut hosts, mut by_consumer, mut undecodable) = (Vec::new(), HashMap::new(), BTreeMap::new());
+        let namespaces = store.namespaces();
         for inventory in inventory::all() {
             let (kind, _) = inventory.host_kind();
-            for namespace in store.namespaces() {
+            for &namespace in &namespaces {
                 for (_, entry) in store.entries(&kind, namespace) {
                     match entry.record() {
                         Ok(Record::Host(host, consumer)) => {
