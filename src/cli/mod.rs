@@ -36,7 +36,7 @@ use crate::manager;
   capi-pacer status -n prod --watch
   capi-pacer hold workers -n prod --reason \"disk errors on the new image\"
   capi-pacer wait -n prod --timeout 6h")]
-enum Command {
+pub enum Command {
     /// Show each rollout, what it waits for, and what would let it go on
     Status(status::Status),
     /// Forecast what an edit rolls, how long it takes, and whether it can finish
@@ -71,13 +71,12 @@ pub async fn main() -> ExitCode {
 }
 
 async fn run() -> Result<Exit> {
-    let mut words: Vec<_> = std::env::args_os().map(manager::with_known_name).collect();
+    let words: Vec<_> = std::env::args_os().map(manager::with_known_name).collect();
     if invocation::file_name() == complete::HELPER {
         let words: Vec<_> = words.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         return complete::answer(&words).await.map(|()| Exit::Success);
     }
-    put_command_first(&mut words);
-    match Command::from_arg_matches(&command(invocation::program()).get_matches_from(words))? {
+    match parse(words).unwrap_or_else(|error| error.exit()) {
         Command::Wait(wait) => return wait.run().await,
         Command::Plan(plan) => return plan.run().await,
         Command::Status(status) => status.run().await?,
@@ -89,6 +88,12 @@ async fn run() -> Result<Exit> {
         Command::Completion(completion) => completion.run()?,
     }
     Ok(Exit::Success)
+}
+
+/// Reads the words, of which the first is the program's name, and does nothing else.
+pub fn parse(mut words: Vec<OsString>) -> Result<Command, clap::Error> {
+    put_command_first(&mut words);
+    Command::from_arg_matches(&command(invocation::program()).try_get_matches_from(words)?)
 }
 
 /// The command line, with its usage and examples spelt as the user runs it.

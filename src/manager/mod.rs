@@ -9,7 +9,7 @@ mod lease;
 mod logging;
 pub mod metrics;
 mod operator_flags;
-mod prometheus;
+pub mod prometheus;
 mod queue;
 mod reconcile;
 mod report;

@@ -82,7 +82,7 @@ fn contents(path: &Path, room: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(super) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
+pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // Aliases count as what they stand for, so they can make little more of a file than its size allows.
     let allowance = 2 * text.len() + 100_000;

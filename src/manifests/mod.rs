@@ -11,7 +11,7 @@ use std::fmt;
 use pacer_core::text::plain;
 
 pub use self::convert::to_current;
-pub use self::files::read;
+pub use self::files::{parse, read};
 pub use self::overlay::overlay;
 use crate::capi::{Kind, Object, host_kinds};
 

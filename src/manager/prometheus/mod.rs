@@ -13,6 +13,7 @@ use pacer_core::plan::Plan;
 use pacer_core::settings::Settings;
 
 pub use self::client::Flags;
+pub use self::reply::judge;
 use super::site_key::SiteKey;
 use crate::capi::Cache;
 
