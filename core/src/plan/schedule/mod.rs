@@ -19,6 +19,9 @@ use super::steps::Step;
 use crate::marks::Permit;
 use crate::model::Site;
 
+/// The most steps of one pool in one plan, so that a mistyped replica count cannot stop the planner.
+const MOST_STEPS: u32 = 1_000;
+
 pub struct Schedule<'s, 'a> {
     pub ledger: Ledger,
     site: &'a Site,
@@ -40,6 +43,8 @@ pub struct Turn<'a> {
     standing: Vec<Hold>,
     /// The draft after the steps for which room is kept, though they have not been asked for.
     expected: Option<Draft<'a>>,
+    /// The steps that are taken, or have room kept.
+    steps: u32,
 }
 
 impl<'s, 'a> Schedule<'s, 'a> {
@@ -50,7 +55,7 @@ impl<'s, 'a> Schedule<'s, 'a> {
             ledger.enter(member, &draft, freed);
             let standing =
                 if member.role == Role::Paced { gates::standing(member, siblings, clock) } else { Vec::new() };
-            Turn { draft, held: None, revoked: false, lowered: None, standing, expected: None }
+            Turn { draft, held: None, revoked: false, lowered: None, standing, expected: None, steps: 0 }
         };
         let turns =
             members.iter().map(|siblings| siblings.iter().map(|member| open(member, siblings)).collect()).collect();
@@ -76,6 +81,11 @@ impl<'s, 'a> Schedule<'s, 'a> {
                 // One step may open the gate for another, so those that pass go first, as when granted.
                 let judged = steps.map(|step| (!all_stand || self.judge(member, &step).is_some(), step));
                 let Some((is_refused, step)) = judged.min_by_key(|(is_refused, _)| *is_refused) else { break };
+                // No plan gives so large a permit.
+                if self.turn(member).steps == MOST_STEPS {
+                    all_stand = false;
+                    break;
+                }
                 all_stand = !is_refused;
                 self.take(member, step);
             }
@@ -90,6 +100,9 @@ impl<'s, 'a> Schedule<'s, 'a> {
         let mut queue: BinaryHeap<_> = paced.map(|member| (self.urgency(member), Reverse(member.id))).collect();
         while let Some((_, Reverse(id))) = queue.pop() {
             let member = &members[id.0][id.1];
+            if self.turn(member).steps == MOST_STEPS {
+                continue;
+            }
             match self.next_step(member) {
                 Ok(_) if self.turn(member).revoked => {}
                 Ok(step) => {
@@ -99,6 +112,7 @@ impl<'s, 'a> Schedule<'s, 'a> {
                 Err(held) => {
                     self.turn_mut(member).held = held;
                     if self.keep_room(member, last_cleaned) {
+                        self.turn_mut(member).steps += 1;
                         queue.push((self.urgency(member), Reverse(id)));
                     }
                 }
@@ -120,6 +134,7 @@ impl<'s, 'a> Schedule<'s, 'a> {
         self.ledger.withdraw(member, &turn.draft);
         self.ledger.enter(member, &step.after, step.freed);
         turn.draft = step.after;
+        turn.steps += 1;
         if step.deletes_first {
             turn.lowered = Some(step.set);
         }

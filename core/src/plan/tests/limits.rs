@@ -94,3 +94,16 @@ fn a_long_hold_is_a_stall_unless_a_person_chose_it() {
     assert_eq!(held_for_an_hour(two("a"), Reason::ControlPlaneBusy).map(|stall| stall.reason()), Some("HeldTooLong"));
     assert_eq!(held_for_an_hour(two("a").on_hold(), Reason::HeldByOperator), None);
 }
+
+const MOST_REPLICAS: u32 = i32::MAX.unsigned_abs();
+
+#[test]
+fn a_mistyped_replica_count_is_permitted_a_thousand_at_a_time() {
+    for replicas in [5_000, MOST_REPLICAS] {
+        let huge = pool("a", replicas, (1, 0), "S", "").asks(1, replicas);
+        assert_eq!(site([huge.clone(), two("b")]).outcome(), "a-new permit 1000, b-old permit 1");
+        // No plan gave this permit.
+        assert_eq!(site([huge.permitted()]).outcome(), "a-new ask kept");
+    }
+    assert_eq!(site([pool("a", 5_000, (1, 0), "S", "").asks(1, 1_000).permitted()]).outcome(), "");
+}
