@@ -153,12 +153,12 @@ impl<'a> Draft<'a> {
     /// replaces it must not wait for it.
     #[expect(clippy::redundant_closure_for_method_calls, reason = "the method's path fixes a lifetime")]
     pub fn coming(&self) -> u32 {
-        let holes = self.sum(|set| set.creatable()) + self.replicas.saturating_sub(self.real_size());
-        self.new_set().map_or(0, |new| new.staying.building) + if self.can_build { holes } else { 0 }
+        let holes = self.sum(|set| set.creatable()).saturating_add(self.replicas.saturating_sub(self.real_size()));
+        self.new_set().map_or(0, |new| new.staying.building).saturating_add(if self.can_build { holes } else { 0 })
     }
 
     pub fn rebuilds(&self) -> u32 {
-        self.going() + self.coming()
+        self.going().saturating_add(self.coming())
     }
 
     /// The hosts that this pool is owed, by class.
@@ -169,7 +169,7 @@ impl<'a> Draft<'a> {
             let (holes, returning) = if is_new { (holes, self.returning) } else { (0, 0) };
             let in_all = set.staying.hostless + (set.planned() - set.staying.all) + holes;
             // Until it is deleted, a Machine that is to go claims a host like any other.
-            let at_once = set.hostless + set.creatable();
+            let at_once = set.hostless.saturating_add(set.creatable());
             Some((set.class?, Need { now: at_once.max(in_all.saturating_sub(returning)), in_all }))
         })
     }

@@ -106,7 +106,10 @@ impl Ledger {
         };
         let holes = plane.replicas.unwrap_or(0).saturating_sub(live);
         let hostless = count(machines.filter(|machine| machine.lacks_host()));
-        let need = Need { now: hostless + holes.saturating_sub(returning), in_all: hostless + holes };
+        let need = Need {
+            now: hostless.saturating_add(holes.saturating_sub(returning)),
+            in_all: hostless.saturating_add(holes),
+        };
         self.spares.owe([(class, need)]);
         self.spares.expect_back(freed);
         if need.in_all > 0 {

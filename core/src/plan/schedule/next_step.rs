@@ -65,7 +65,7 @@ impl<'a> Schedule<'_, 'a> {
         let is_still = draft.going() == 0
             && draft.sets.iter().all(|set| set.to == set.set.replicas)
             && coming == starved
-            && draft.planned() >= draft.replicas + starved;
+            && draft.planned() >= draft.replicas.saturating_add(starved);
         if !is_still || !(lacks_surge || starved > 0) {
             return None;
         }

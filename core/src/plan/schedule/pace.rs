@@ -57,6 +57,6 @@ impl<'a> Schedule<'_, 'a> {
         let batch = new.machines.iter().filter(|m| m.created.duration_since(created).abs() <= ASK_DELAY);
         let asked =
             member.pool.old_sets().iter().filter_map(|set| set.replicas.checked_sub(set.marks.wanted?.replicas));
-        asked.sum::<u32>() < count(batch) && self.clock.within(ASK_DELAY, since).is_some()
+        asked.fold(0, u32::saturating_add) < count(batch) && self.clock.within(ASK_DELAY, since).is_some()
     }
 }

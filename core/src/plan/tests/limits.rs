@@ -107,3 +107,14 @@ fn a_mistyped_replica_count_is_permitted_a_thousand_at_a_time() {
     }
     assert_eq!(site([pool("a", 5_000, (1, 0), "S", "").asks(1, 1_000).permitted()]).outcome(), "");
 }
+
+#[test]
+fn sums_of_the_largest_replica_counts_do_not_overflow() {
+    let mut huge = pool("a", MOST_REPLICAS, (1, 0), "SD", "SB").on_role("").with("replace", "delete-first");
+    huge.sets[1].machines[0].available_since = Some(NOW);
+    huge.sets.splice(..0, [huge.sets[0].clone(), huge.sets[0].clone()]);
+    for set in &mut huge.sets {
+        set.replicas = MOST_REPLICAS;
+    }
+    assert_eq!(site([huge.asks(0, 0)]).planned().rebuilds, u32::MAX);
+}
