@@ -18,6 +18,9 @@ pub use world::{Edit, Group, PoolId, Revision};
 
 use crate::model::Site;
 
+/// A forecast builds every Machine, so callers ask for none of a larger site.
+pub const MOST_MACHINES: u64 = 20_000;
+
 /// How long each stage of a rebuild takes. The controllers' own delays come on top.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Times {

@@ -2,14 +2,13 @@
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
+use pacer_core::forecast::MOST_MACHINES;
 use pacer_core::names;
 use serde_json::{Value, json};
 
 use crate::capi::{Object, kind};
 use crate::manifests::fields::get;
 use crate::manifests::{Id, Objects, is_control_plane};
-
-const MOST_MACHINES: u64 = 20_000;
 
 /// An object that no file has.
 pub fn assumed(id: &Id, labels: &[(&str, &str)], spec: Value) -> Object {

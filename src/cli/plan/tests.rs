@@ -215,6 +215,13 @@ fn status_estimates_what_plan_forecasts() {
 }
 
 #[test]
+fn status_gives_no_estimate_for_a_mistyped_replica_count() {
+    let mut site = propose(&[CLASSY]).unwrap().site;
+    site.clusters[0].pools[0].replicas = i32::MAX.unsigned_abs();
+    assert_eq!(estimates(&site, START.parse().unwrap()), [None]);
+}
+
+#[test]
 fn names_stay_text_and_lines_stay_short() {
     let hostile = machine(&json!({"failureDomain": "</text><script>&\u{1b}[2J\u{0}漢字".repeat(9)}));
     let window = "  annotations:\n    capi-pacer.io/window: Sat 22:00-22:30 UTC\n";

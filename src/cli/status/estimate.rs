@@ -1,8 +1,8 @@
 //! The forecast of what is under way, cut down to what `status` shows of it.
 
 use jiff::Timestamp;
-use pacer_core::forecast::{Pacing, forecast_with_topologies};
-use pacer_core::model::Site;
+use pacer_core::forecast::{MOST_MACHINES, Pacing, forecast_with_topologies};
+use pacer_core::model::{Pool, Site};
 
 use super::document::{Estimate, Status};
 use crate::cli::times::{Flags, Times, whole_second};
@@ -28,6 +28,9 @@ impl Estimates {
 
 /// For each Cluster that has something left to do.
 pub fn estimates(site: &Site, now: Timestamp) -> Vec<Option<Estimate>> {
+    if machines_wanted(site) > MOST_MACHINES {
+        return vec![None; site.clusters.len()];
+    }
     let times = Times::of(site, Flags::default()).for_forecast();
     let forecast = forecast_with_topologies(site, &[], times, Pacing::Paced, now);
     let of_cluster = |index| {
@@ -39,4 +42,11 @@ pub fn estimates(site: &Site, now: Timestamp) -> Vec<Option<Estimate>> {
         Some(Estimate { finish: Some(whole_second(end)) })
     };
     (0..site.clusters.len()).map(of_cluster).collect()
+}
+
+fn machines_wanted(site: &Site) -> u64 {
+    let planes = site.clusters.iter().filter_map(|cluster| cluster.control_plane.as_ref()?.replicas).map(u64::from);
+    let of_pool =
+        |pool: &Pool| pool.sets.iter().map(|set| u64::from(set.replicas)).sum::<u64>().max(pool.replicas.into());
+    site.clusters.iter().flat_map(|cluster| &cluster.pools).map(of_pool).chain(planes).sum()
 }
