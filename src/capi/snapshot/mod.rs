@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use pacer_core::model::{Cluster, ControlPlane, Machine, MachineSet, Pool, Site, Template};
+use pacer_core::text::plain;
 
 use self::family::Family;
 use self::providers::Providers;
@@ -60,7 +61,7 @@ impl Builder<'_> {
         let record = self.store.entry(&kind::CLUSTER, family.namespace, family.name).map(Entry::record).transpose()?;
         self.failure(&kind::CLUSTER).map_or(Ok(()), Err)?;
         let Some(Record::Cluster(views::cluster::View { mut cluster, control_plane, upgrade_order })) = record else {
-            return Err(format!("Cluster {} does not exist", family.name));
+            return Err(format!("Cluster {} does not exist", plain(family.name)));
         };
         let pool = |name| family.pools.iter().find(|pool| pool.topology_name.as_ref() == Some(name));
         cluster.upgrade_order = upgrade_order.iter().filter_map(pool).map(|view| view.pool.name.clone()).collect();

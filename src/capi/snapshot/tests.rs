@@ -90,6 +90,13 @@ fn an_undecodable_machine_holds_its_own_cluster_and_no_other() {
 }
 
 #[test]
+fn the_name_of_a_cluster_that_does_not_exist_stays_text() {
+    let pool = json!({"spec": {"clusterName": "\u{1b}[2J", "replicas": 1}});
+    let cluster = Fixture::on(&METAL3).with(&kind::POOL, "stray", pool).cluster();
+    assert_eq!(cluster.unreadable, ["Cluster \\u{1b}[2J does not exist"]);
+}
+
+#[test]
 fn a_pool_whose_sets_lag_behind_its_revision_is_behind() {
     let at = |revision| {
         let pool = json!({
