@@ -204,6 +204,14 @@ fn times_come_from_the_history_of_hosts_and_machines() {
 }
 
 #[test]
+fn a_control_plane_that_names_no_replicas_keeps_its_size() {
+    let classy = CLASSY.replace("controlPlane: {replicas: 1}", "controlPlane: {}");
+    let plan = plan(&[&classy, &classy.replace("v1.33.1", "v1.34.1")]);
+    assert!(plan.paced.finish.is_some());
+    assert_eq!(rolling(&plan)[0], "oslo-control-plane spec.topology.version 1");
+}
+
+#[test]
 fn status_estimates_what_plan_forecasts() {
     let mut proposal = propose(&[CLASSY, &CLASSY.replace("v1.33.1", "v1.34.1")]).unwrap();
     proposal.site.clusters[0].upgrade_concurrency = 2;

@@ -12,6 +12,8 @@ pub struct Roll {
     /// `maxSurge` is 0, and not 1.
     pub deletes_first: bool,
     created: u32,
+    /// The Machines that it had at first, which stand for the replicas of one that names none.
+    first_size: Option<u32>,
 }
 
 impl Roll {
@@ -44,7 +46,7 @@ impl World {
         let plane = self.site.clusters[cluster].control_plane.as_mut()?;
         let roll = &mut self.clusters[cluster].roll;
         roll.outdated.retain(|name| plane.machines.iter().any(|machine| machine.name == *name));
-        let replicas = plane.replicas.unwrap_or(count(&plane.machines));
+        let replicas = plane.replicas.unwrap_or_else(|| *roll.first_size.get_or_insert(count(&plane.machines)));
         if report(plane, replicas, count(&roll.outdated)) {
             self.changes.push(Change::Observed(Group::ControlPlane(cluster)));
         }
