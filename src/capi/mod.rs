@@ -10,7 +10,7 @@ mod inventory;
 pub mod kind;
 mod name;
 mod object;
-mod page;
+pub mod page;
 pub mod read;
 mod record;
 mod snapshot;

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde_json::{Deserializer, Error, Result};
 
-const LEAST_READ: usize = 32 << 10;
+pub const LEAST_READ: usize = 32 << 10;
 
 /// Passes on each item, and returns the list's metadata. A page that ends early is an error.
 pub async fn read<T: DeserializeOwned>(body: impl AsyncRead + Unpin, mut each: impl FnMut(T)) -> Result<ListMeta> {
