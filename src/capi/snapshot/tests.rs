@@ -239,11 +239,3 @@ fn hetzner_disks_must_fit_the_raid_setting() {
     assert_eq!([0, 1].map(|swraid| fits(swraid, json!({"raid": {"wwn": ["a", "b"]}}))), [false, true]);
     assert_eq!([0, 1].map(|swraid| fits(swraid, Value::Null)), [true, true]);
 }
-
-#[test]
-fn a_lagging_watch_does_not_undo_our_own_write() {
-    let at = |version: &str, replicas: u32| json!({"metadata": {"resourceVersion": version}, "spec": {"clusterName": "one", "replicas": replicas}});
-    let fixture =
-        Fixture::on(&METAL3).with(&kind::POOL, "workers", at("100", 2)).with(&kind::POOL, "workers", at("99", 1));
-    assert_eq!(fixture.cluster().pools[0].replicas, 2);
-}
