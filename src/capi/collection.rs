@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use http::header::{CONNECTION, HeaderValue};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::core::{ApiResource, Request};
@@ -79,6 +80,8 @@ impl Collection {
         if freshness == Freshness::Cached && params.continue_token.is_none() {
             let uri = format!("{}&resourceVersion=0", request.uri()).parse::<http::Uri>();
             *request.uri_mut() = uri.map_err(|error| kube::Error::HttpError(error.into()))?;
+            // A connection that has carried so large a page keeps buffers of half a megabyte.
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         let body = pin!(self.client.request_stream(request).await?);
         page::read(body, each).await.map_err(kube::Error::SerdeError)
