@@ -11,7 +11,7 @@ use kube::api::{ListParams, WatchEvent};
 
 use super::call::{BACKOFF, CallError, DEADLINE, call_within};
 use super::collection::{Collection, Freshness, WATCH_SECONDS};
-use super::{Cache, Entry, Kind, Listing, Object, Store};
+use super::{Cache, Entry, Kind, Listing, Object, Store, kind};
 
 /// A watch that outlasts its time in silence is on a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64).saturating_add(DEADLINE);
@@ -46,10 +46,13 @@ impl Watch {
 
     async fn list(&mut self) -> Result<(), CallError> {
         let (kind, mut listed) = (&self.kind, Store::default());
+        // A lagging list must take back neither what we have seen nor a permit of the last leader.
+        let is_first = self.cache.read(|store| store.listing(kind).is_none());
+        let freshness = if is_first && *kind != kind::SET { Freshness::Cached } else { Freshness::Live };
         let keep = |object: Object| {
             listed.put(kind, object.namespace(), object.name(), Entry::of(kind, &object));
         };
-        self.version = Some(self.collection.list(ListParams::default(), Freshness::Cached, keep).await?);
+        self.version = Some(self.collection.list(ListParams::default(), freshness, keep).await?);
         self.cache.change("", |store| {
             store.replace(kind, listed);
             true
