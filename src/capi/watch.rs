@@ -91,8 +91,13 @@ impl Watch {
 
     /// After a passing fault the cache is only stale, which the live read before each write makes harmless.
     fn note(&mut self, error: &CallError) {
-        let Some(code) = error.code() else { return };
-        // Our version may be too old for the API server, or too new after a restore.
+        let code = match error {
+            CallError::Refused(status) => status.code,
+            // The client hides 429 and 503 behind its retries, so those end here too.
+            CallError::TimedOut(_) if self.version.is_none() => Listing::NO_ANSWER,
+            _ => return,
+        };
+        // Our version may have become too old to watch from.
         self.version = None;
         self.cache.change("", |store| {
             let (listing, refusal) = (store.listing(&self.kind), Listing::refused(&self.kind, code));
