@@ -50,6 +50,8 @@ impl<R: AsyncRead + Unpin> Text<R> {
                     self.taken += values.byte_offset();
                     return Ok(value);
                 }
+                // A number that is being skipped and is cut off is taken for a wrong one.
+                Some(Err(_)) if self.buffer.last().is_some_and(|last| b"+-.eE".contains(last)) => {}
                 Some(Err(error)) if !error.is_eof() => return Err(error),
                 _ => {}
             }
@@ -103,7 +105,7 @@ mod tests {
     }
 
     fn page(items: &str) -> String {
-        format!(r#"{{"kind": "List", "items": {items}, "metadata": {{"continue": "next"}}}}"#)
+        format!(r#"{{"skipped": [-1.5e+3], "items": {items}, "metadata": {{"continue": "next"}}}}"#)
     }
 
     #[test]
