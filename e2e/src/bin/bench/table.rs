@@ -25,7 +25,7 @@ fn print_figures(fleets: &[Carried; 2]) {
     let row = |what: &str, figure: &dyn Fn(&Carried) -> String| {
         println!("| {what} | {} |", fleets.each_ref().map(figure).join(" | "));
     };
-    let seconds = |times: &[Duration]| format!("{:.2} s", percentile(times, 50));
+    let seconds = |times: &[Duration]| format!("{:.1} s", percentile(times, 50));
     let spread =
         |times: &[Duration]| format!("{:.1}, {:.1} ms", percentile(times, 50) * 1e3, percentile(times, 99) * 1e3);
     row("Machines", &|fleet| (fleet.clusters * MACHINES).to_string());
@@ -37,7 +37,7 @@ fn print_figures(fleets: &[Carried; 2]) {
     row("Time for Cluster API to fill its caches", &|fleet| seconds(&fleet.starts.cluster_api_filled));
     row("Ask to permit: median, p99", &|fleet| spread(&fleet.waits));
     row("A bare read and patch", &|fleet| spread(&fleet.probes.read_and_patch));
-    row("Admission", &|fleet| spread(&fleet.probes.admission));
+    row("Admission, called directly", &|fleet| spread(&fleet.probes.admission));
     row("A bare patch", &|fleet| spread(&fleet.probes.patch));
     row("Asks, and probes of each kind", &|fleet| format!("{}, {}", fleet.waits.len(), fleet.probes.patch.len()));
     row("CPU for one decision", &|fleet| format!("{:.1} ms", fleet.cpu_per_decision() * 1e3));
@@ -80,9 +80,9 @@ impl Carried {
         self.starts.cluster_api_peak.iter().copied().fold(f64::INFINITY, f64::min)
     }
 
-    /// All that the manager did during the rollouts, shared among the asks.
+    /// All that the manager did during the rollouts, shared among its permits.
     fn cpu_per_decision(&self) -> f64 {
-        self.cpu.as_secs_f64() / f64::from(pacer_core::model::count(&self.waits))
+        self.cpu.as_secs_f64() / f64::from(self.permits)
     }
 }
 

@@ -29,7 +29,6 @@ pub struct Trials<'a> {
 }
 
 /// What one fleet costs. Memory is in MiB.
-#[derive(Default)]
 pub struct Carried {
     pub clusters: usize,
     pub starts: Starts,
@@ -37,6 +36,7 @@ pub struct Carried {
     pub calls_at_rest: Vec<String>,
     pub waits: Vec<Duration>,
     pub cpu: Duration,
+    pub permits: u32,
     pub probes: Timings,
 }
 
@@ -86,7 +86,9 @@ impl Trials<'_> {
         let cpu = managers::cpu_time(&pacer.manager)?.saturating_sub(cpu_before);
         pacer.wait_planned(clusters * POOLS_PER_CLUSTER)?;
         let peak = managers::peak_memory(&pacer.manager)?;
-        Ok((Carried { clusters, starts, peak, calls_at_rest, waits, cpu, probes }, pacer))
+        // Each rollout's first permit answers an ask that was held, so it is not among the waits.
+        let permits = u32::try_from(waits.len() + rollouts.len())?;
+        Ok((Carried { clusters, starts, peak, calls_at_rest, waits, cpu, permits, probes }, pacer))
     }
 
     /// Adds these Clusters in waves, rolls one pool in each, and deletes them.
