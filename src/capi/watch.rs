@@ -113,3 +113,52 @@ impl Watch {
         tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, channel};
+
+    use axum::Router;
+    use kube::Client;
+    use kube::core::Status;
+
+    use super::*;
+
+    /// A watch whose server has no objects, and the queries that it is sent.
+    fn watch(kind: Kind) -> (Watch, Receiver<String>) {
+        let (note, queries) = channel();
+        let server = Router::new().fallback(async move |uri: http::Uri| {
+            note.send(uri.to_string()).unwrap();
+            r#"{"items": [], "metadata": {"resourceVersion": "7"}}"#
+        });
+        let collection = Collection::new(&Client::new(server, "default"), &kind, &kind.resource(), None);
+        (Watch::new(kind, collection, Arc::default()), queries)
+    }
+
+    #[tokio::test]
+    async fn only_a_first_list_may_lag_and_never_that_of_the_sets() {
+        for (kind, may_lag) in [(kind::MACHINE, [true, false]), (kind::SET, [false, false])] {
+            let (mut watch, queries) = watch(kind);
+            watch.list().await.unwrap();
+            watch.list().await.unwrap();
+            assert_eq!(queries.try_iter().map(|uri| uri.contains("resourceVersion=0")).collect::<Vec<_>>(), may_lag);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_kind_is_unreadable_until_it_has_been_listed_and_then_only_if_it_is_forbidden() {
+        let refused = |code| CallError::Refused(Status { code, ..Status::default() }.into());
+        let (mut watch, _queries) = watch(kind::MACHINE);
+        let listing = |watch: &Watch| watch.cache.read(|store| store.listing(&kind::MACHINE).cloned());
+
+        watch.note(&CallError::TimedOut(DEADLINE));
+        assert_eq!(listing(&watch), Some(Listing::refused(&kind::MACHINE, Listing::NO_ANSWER)));
+        watch.list().await.unwrap();
+        watch.note(&CallError::TimedOut(DEADLINE));
+        assert_eq!((listing(&watch), watch.version.as_deref()), (Some(Listing::Complete), Some("7")));
+        watch.note(&refused(410));
+        assert_eq!((listing(&watch), watch.version.as_deref()), (Some(Listing::Complete), None));
+        watch.note(&refused(403));
+        assert_eq!(listing(&watch), Some(Listing::refused(&kind::MACHINE, 403)));
+    }
+}
