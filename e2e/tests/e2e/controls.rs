@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use e2e::kinds::{EVENT, MACHINE, POOL};
-use e2e::{ClusterSpec, PoolSpec, Result, Scenario, Site, json, scenario};
+use e2e::{ClusterSpec, Object, PoolSpec, Result, Scenario, Site, eventually, json, scenario};
 use jiff::{RoundMode, Timestamp, TimestampRound, ToSpan, Unit};
 
 /// Far from UTC, and with no clock changes.
@@ -76,15 +76,15 @@ fn a_closing_window_lets_the_replacement_come_and_no_more_go(site: &Site) -> Res
 fn an_unintended_change_replaces_nothing_and_reverts_for_free(site: &Site) -> Result<()> {
     let pools = [PoolSpec::new("a", 1, (0, 1)), PoolSpec::new("b", 1, (1, 0))];
     let (_, pools) = site.start(ClusterSpec::default().with("canary", "0"), pools)?;
-    site.watch(EVENT)?;
     let start = site.mark("at rest")?;
     for pool in &pools {
         pool.set_image("b")?;
         let message = pool.wait_held("AwaitingApproval")?;
         let command = format!("capi-pacer approve {} --revision=2 -n {}", pool.name, site.namespace());
         assert!(message.ends_with(&command), "{message}");
-        site.wait("an Event says the same", |state| {
-            state.all(EVENT).any(|event| event["regarding"]["name"] == *pool.name && event["note"] == *message)
+        eventually("an Event says the same", || {
+            let is_it = |event: &Object| event.text("/regarding/name") == pool.name && event.text("/note") == message;
+            site.api().list(EVENT)?.into_iter().find(is_it).context("none does")
         })?;
         pool.set_image("a")?;
         pool.wait_unmarked()?;
