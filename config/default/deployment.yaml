@@ -32,6 +32,9 @@ spec:
             - --prometheus-ca-file=${CAPI_PACER_PROMETHEUS_CA_FILE:=none}
             - --prometheus-token-file=${CAPI_PACER_PROMETHEUS_TOKEN_FILE:=none}
           env:
+            # With a heap for each thread, what one frees is of no use to the other.
+            - name: MALLOC_ARENA_MAX
+              value: "1"
             - name: POD_NAME
               valueFrom:
                 fieldRef:

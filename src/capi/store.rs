@@ -120,7 +120,8 @@ impl Store {
 
     /// Replaces all of a kind at once, so that no plan sees half a list.
     pub fn replace(&mut self, kind: &Kind, mut listed: Self) {
-        self.kinds.insert(kind.clone(), listed.kinds.remove(kind).unwrap_or_default());
+        // A map that is built in one go has full nodes, and half the size.
+        self.kinds.insert(kind.clone(), listed.kinds.remove(kind).into_iter().flatten().collect());
         self.set_listing(kind, Listing::Complete);
     }
 

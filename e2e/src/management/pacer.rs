@@ -108,7 +108,8 @@ impl Management {
         let mut args = vec!["manager"];
         args.extend(defaults.iter().map(String::as_str).filter(|d| !given(d)));
         args.extend(flags);
-        let env = [("POD_NAME", name.as_str()), ("POD_NAMESPACE", NAMESPACE)];
+        // As the Deployment sets them.
+        let env = [("MALLOC_ARENA_MAX", "1"), ("POD_NAME", name.as_str()), ("POD_NAMESPACE", NAMESPACE)];
         let log = self.log(&name);
         Ok(Manager { process: Process::spawn(program, &args, &env, &log)?, name, webhook_port, health_port, endpoints })
     }
