@@ -5,7 +5,7 @@
 use axum::body::Body;
 use axum::http::{Request, StatusCode};
 use capi_pacer::scope::Scope;
-use capi_pacer::webhook::{PATH, router};
+use capi_pacer::webhook::{LeaderClock, PATH, router};
 use futures::FutureExt;
 use http_body_util::BodyExt;
 use k8s_openapi::ByteString;
@@ -41,7 +41,7 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
 
 async fn post(body: &[u8]) -> (StatusCode, String) {
     let request = Request::post(PATH).body(Body::from(body.to_vec())).unwrap();
-    let (head, body) = router(Scope::default()).oneshot(request).await.unwrap().into_parts();
+    let (head, body) = router(Scope::default(), LeaderClock::default()).oneshot(request).await.unwrap().into_parts();
     (head.status, String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap())
 }
 

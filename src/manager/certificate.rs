@@ -7,6 +7,8 @@ use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
 use tracing::{info, warn};
 
+use super::serve;
+
 /// The kubelet swaps a symlink above the files, which a watch on them would miss; so we look.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -26,7 +28,7 @@ impl Certificate {
     /// Loads `tls.crt` and `tls.key` from the folder.
     pub async fn load(folder: &Path) -> anyhow::Result<Self> {
         let seen = Pair::read(folder).await?;
-        let config = RustlsConfig::from_pem(seen.chain.clone(), seen.key.clone()).await.with_context(|| {
+        let config = seen.clone().config().await.with_context(|| {
             format!("cannot load the webhook's certificate, tls.crt and tls.key, from {}", folder.display())
         })?;
         Ok(Self { folder: folder.to_owned(), seen, config })
@@ -55,12 +57,16 @@ impl Certificate {
             return Ok(false);
         }
         self.seen = pair.clone();
-        self.config.reload_from_pem(pair.chain, pair.key).await?;
+        self.config.reload_from_config(pair.config().await?.get_inner());
         Ok(true)
     }
 }
 
 impl Pair {
+    async fn config(self) -> std::io::Result<RustlsConfig> {
+        Ok(serve::offer_http1(&RustlsConfig::from_pem(self.chain, self.key).await?))
+    }
+
     async fn read(folder: &Path) -> anyhow::Result<Self> {
         let read = async |name| {
             let path = folder.join(name);

@@ -19,6 +19,7 @@ use kube::{Api, Client};
 use tracing::warn;
 
 use super::metrics::Metrics;
+use super::serve;
 use crate::capi::call::{CallError, call};
 
 const PATH: &str = "/metrics";
@@ -29,11 +30,10 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, reviewer: Optio
     let page = move || async move { ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.render()) };
     let routes = Router::new().route(PATH, get(page));
     match reviewer {
-        None => axum_server::from_tcp(listener)?.serve(routes.into_make_service()).await,
+        None => serve::plain(listener)?.serve(serve::in_time(routes)).await,
         Some(client) => {
             let routes = routes.route_layer(middleware::from_fn_with_state(client, guard));
-            let server = axum_server::from_tcp_rustls(listener, self_signed().await?)?;
-            server.serve(routes.into_make_service()).await
+            serve::tls(listener, self_signed().await?)?.serve(serve::in_time(routes)).await
         }
     }
     .context("serving metrics")
@@ -42,7 +42,7 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, reviewer: Optio
 async fn self_signed() -> anyhow::Result<RustlsConfig> {
     let pair = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
     let certificate = pair.cert.der().to_vec();
-    Ok(RustlsConfig::from_der(vec![certificate], pair.signing_key.serialize_der()).await?)
+    Ok(serve::offer_http1(&RustlsConfig::from_der(vec![certificate], pair.signing_key.serialize_der()).await?))
 }
 
 async fn guard(State(client): State<Client>, request: Request, next: Next) -> Response {

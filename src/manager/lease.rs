@@ -1,4 +1,4 @@
-//! Leader election on a Lease. No two clocks are ever compared: the leader stops `renew_deadline`
+//! Leader election on a Lease. It compares no two clocks: the leader stops `renew_deadline`
 //! after it sent its last good renewal, and a rival waits the longer `lease_duration` after it
 //! first saw that renewal.
 
@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
 use crate::capi::call::{BACKOFF, CallError, call};
+use crate::webhook::LeaderClock;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
@@ -59,6 +60,9 @@ pub struct Candidate {
     leadership: Leadership,
     term_ends: Instant,
     rival: Option<Rival>,
+    clock: LeaderClock,
+    /// When our last reading of the Lease began.
+    last_read: Option<Instant>,
 }
 
 /// Another replica's claim, and when by our clock it runs out.
@@ -84,11 +88,17 @@ impl Candidate {
             leadership: Leadership(Arc::new(Mutex::new(Term::Until(term_ends)))),
             term_ends,
             rival: None,
+            clock: LeaderClock::unknown(),
+            last_read: None,
         }
     }
 
     pub fn leadership(&self) -> Leadership {
         self.leadership.clone()
+    }
+
+    pub fn clock(&self) -> LeaderClock {
+        self.clock.clone()
     }
 
     /// Returns once this replica leads.
@@ -158,7 +168,9 @@ impl Candidate {
         let began = Instant::now();
         let stored = call(self.leases.get_opt(&self.name)).await?;
         let record = stored.as_ref().and_then(|lease| lease.spec.as_ref());
-        if let Some(rest) = self.held_by_rival(record, Instant::now()) {
+        let held = self.held_by_rival(record, Instant::now());
+        self.last_read = Some(began);
+        if let Some(rest) = held {
             return Ok(Attempt::HeldFor(rest));
         }
         let spec = Some(self.claimed(record));
@@ -169,6 +181,7 @@ impl Candidate {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
             call(self.leases.create(&params, &Lease { metadata, spec })).await?;
         }
+        self.clock.follow_own();
         self.lead_until(began + self.timing.renew_deadline);
         Ok(Attempt::Won)
     }
@@ -183,6 +196,9 @@ impl Candidate {
                 let seconds = record.lease_duration_seconds.and_then(|s| u64::try_from(s).ok());
                 let duration = seconds.map_or(self.timing.lease_duration, Duration::from_secs);
                 self.rival = Some(Rival { record: record.clone(), expires: now + duration });
+                if let (Some(MicroTime(renewed)), Some(last_read)) = (&record.renew_time, self.last_read) {
+                    self.clock.showed(*renewed, last_read.into_std(), now.into_std());
+                }
             }
         }
         self.rival.as_ref().filter(|rival| now < rival.expires).map(|rival| rival.expires - now)
@@ -227,6 +243,21 @@ mod tests {
         record.renew_time = Some(MicroTime(Timestamp::MIN));
         assert_eq!(rest(&record, 14), Some(15 * SECOND), "any change is a renewal");
         assert_eq!(rest(&record, 29), None);
+    }
+
+    #[tokio::test]
+    async fn only_a_renewal_that_was_seen_to_happen_tells_the_leaders_time() {
+        let mut follower = candidate(15);
+        let at = |second| LeaseSpec {
+            renew_time: Timestamp::from_second(second).ok().map(MicroTime),
+            ..candidate(15).claimed(None)
+        };
+        follower.held_by_rival(Some(&at(0)), Instant::now());
+        assert_eq!(follower.clock().now(), None);
+
+        follower.last_read = Some(Instant::now());
+        follower.held_by_rival(Some(&at(86_400)), Instant::now());
+        assert_eq!(follower.clock().now().unwrap().as_second() / 86_400, 1);
     }
 
     #[tokio::test]

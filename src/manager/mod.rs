@@ -23,7 +23,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use axum::middleware;
-use axum_server::accept::NoDelayAcceptor;
 use futures::TryFutureExt;
 use kube::{Api, Client};
 use tokio::signal::unix::{SignalKind, signal};
@@ -67,12 +66,10 @@ pub async fn run(flags: Flags) -> Result<()> {
     let reconciler = Reconciler::new(client.clone(), cache.clone(), writer, prober, flags.scope(), max_rebuilds);
     let stop_webhook = axum_server::Handle::new();
     let timed = middleware::from_fn_with_state(metrics.clone(), metrics::time_admission);
-    let mut webhook = tokio::spawn(
-        axum_server::from_tcp_rustls(webhook_socket, certificate.config())?
-            .map(|tls| tls.acceptor(NoDelayAcceptor::new()))
-            .handle(stop_webhook.clone())
-            .serve(webhook::router(flags.scope()).route_layer(timed).into_make_service()),
-    );
+    let clock = candidate.as_ref().map(Candidate::clock).unwrap_or_default();
+    let routes = serve::in_time(webhook::router(flags.scope(), clock).route_layer(timed));
+    let mut webhook =
+        tokio::spawn(serve::tls(webhook_socket, certificate.config())?.handle(stop_webhook.clone()).serve(routes));
     let mut tasks = JoinSet::<Result<()>>::new();
     tasks.spawn(certificate.keep_current());
     tasks.spawn(serve::health(health_socket, cache.clone()));

@@ -96,9 +96,12 @@ impl<'a> Review<'a> {
     }
 
     /// The response. A write is never denied: that would put Cluster API into error back-off.
-    pub fn answer(&self, scope: &Scope, now: Timestamp) -> Value {
+    /// `now` is by the leader's clock. While that is unknown, so is whether a permit has expired.
+    pub fn answer(&self, scope: &Scope, now: Option<Timestamp>) -> Value {
         let mut response = json!({ "uid": self.uid, "allowed": true });
-        let request = self.request();
+        let mut request = self.request();
+        request.marks.permit.take_if(|_| now.is_none());
+        let now = now.unwrap_or_else(Timestamp::now);
         let label = self.object.metadata.labels.get(WATCH_FILTER_LABEL).map(String::as_str);
         if let Some(decision) = admission::decide(&request, now).filter(|_| scope.includes(&self.namespace, label)) {
             let (set, have) = (&self.object.metadata.name, request.have);
