@@ -2,8 +2,8 @@
 
 use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Requirement, Selector};
 
-use super::{Consumer, GROUP, Inventory, consumer_ref, first_fault, plain_host, selector};
-use crate::capi::kind::Kind;
+use super::{Consumer, GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
+use crate::capi::kind::{CLUSTER_LABEL, Kind};
 use crate::capi::object::{Decoded, Object};
 
 /// A host's disks must fit the machine's RAID setting. We say that as one more label to select by.
@@ -49,9 +49,11 @@ impl Inventory for Hetzner {
         let mut host = plain_host(self.provider(), object);
         host.labels.insert(DISKS.to_owned(), disks.to_owned());
         host.in_use = consumer.is_some();
+        // Deprovisioning clears every other error, and each normal provisioning sets one as it reboots.
+        let error_stays = !host.in_use || object.text("spec.status.errorType")?.as_deref() == Some("permanent error");
         host.fault = host.fault.or(first_fault([
             (object.or_default("spec.maintenanceMode")?, HostFault::InMaintenance),
-            (object.text("spec.status.errorMessage")?.is_some(), HostFault::InError),
+            (error_stays && object.text("spec.status.errorMessage")?.is_some(), HostFault::InError),
         ]));
         host.phase = match object.text("spec.status.provisioningState")?.as_deref() {
             None => HostPhase::Available,
@@ -60,6 +62,6 @@ impl Inventory for Hetzner {
             Some("deleting") => HostPhase::Other,
             Some(_) => HostPhase::Provisioning,
         };
-        Ok((host, consumer))
+        Ok((as_released(host, &[CLUSTER_LABEL]), consumer))
     }
 }

@@ -3,11 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Selector};
 
-use super::{Consumer, GROUP, Inventory, consumer_ref, first_fault, plain_host, selector};
-use crate::capi::kind::Kind;
+use super::{Consumer, GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
+use crate::capi::kind::{CLUSTER_LABEL, Kind};
 use crate::capi::object::{Decoded, Object};
 
 const REUSE_LABEL: &str = "infrastructure.cluster.x-k8s.io/node-reuse";
+/// Deprovisioning clears an error if it gets anywhere. With any other, such as a dead BMC's, it may not.
+const CLEARED_ERRORS: [&str; 2] = ["servicing error", "provisioning error"];
 
 pub struct Metal3;
 
@@ -40,18 +42,22 @@ impl Inventory for Metal3 {
         let is_kept = reserved_for.is_some() && object.text("spec.consumerRef.kind")?.as_deref() == Some("Cluster");
         let consumer = consumer_ref(object)?.filter(|_| !is_kept);
         let has = |annotation| object.annotation(annotation).is_some();
+        let state = object.text("status.provisioning.state")?;
+        // An error that arose in deprovisioning itself is a failed cleaning, which is tried again for ever.
+        let error_clears = matches!(state.as_deref(), Some("provisioning" | "provisioned"))
+            && object.text("status.errorType")?.is_some_and(|error| CLEARED_ERRORS.contains(&error.as_str()));
         let plain = plain_host(self.provider(), object);
         let host = Host {
             in_use: consumer.is_some(),
             reserved_for,
             fault: plain.fault.or(first_fault([
                 (has("capm3.metal3.io/unhealthy") || has("capi.metal3.io/unhealthy"), HostFault::Unhealthy),
-                (object.text("status.errorMessage")?.is_some(), HostFault::InError),
+                (!error_clears && object.text("status.errorMessage")?.is_some(), HostFault::InError),
                 (has("baremetalhost.metal3.io/paused"), HostFault::Paused),
                 // CAPM3 would claim it, but it would never provision.
                 (has("baremetalhost.metal3.io/detached"), HostFault::Detached),
             ])),
-            phase: match object.text("status.provisioning.state")?.as_deref() {
+            phase: match state.as_deref() {
                 Some("available" | "ready") => HostPhase::Available,
                 Some("provisioning") => HostPhase::Provisioning,
                 Some("provisioned") => HostPhase::Provisioned,
@@ -63,7 +69,7 @@ impl Inventory for Metal3 {
             cleaned_at: object.get("status.operationHistory.deprovision.end")?,
             ..plain
         };
-        Ok((host, consumer))
+        Ok((as_released(host, &[CLUSTER_LABEL]), consumer))
     }
 }
 

@@ -63,6 +63,15 @@ fn plain_host(provider: Provider, object: &Object) -> Host {
     }
 }
 
+/// A host that is in use is of interest for what it will be once it is given back, so it is read
+/// without the labels that its provider then takes off.
+fn as_released(mut host: Host, labels_of_use: &[&str]) -> Host {
+    if host.in_use {
+        host.labels.retain(|key, _| !labels_of_use.contains(&key.as_str()));
+    }
+    host
+}
+
 /// The consumer in `spec.consumerRef`, as Metal3 and Hetzner write it.
 fn consumer_ref(host: &Object) -> Decoded<Option<Consumer>> {
     let namespace = host.text("spec.consumerRef.namespace")?.unwrap_or_else(|| host.namespace().to_owned());

@@ -4,11 +4,13 @@ use pacer_core::model::{Claim, Host, HostPhase, Provider, Selector};
 use serde::Deserialize;
 
 use super::selector::{self, RawSelector};
-use super::{Consumer, GROUP, Inventory, plain_host};
+use super::{Consumer, GROUP, Inventory, as_released, plain_host};
 use crate::capi::kind::Kind;
 use crate::capi::object::{Decoded, Object};
 
 const REQUIRED: &str = "spec.template.spec.hardwareAffinity.required";
+const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
+const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
 
 pub struct Tinkerbell;
 
@@ -47,14 +49,14 @@ impl Inventory for Tinkerbell {
     }
 
     fn host(&self, object: &Object) -> Decoded<(Host, Option<Consumer>)> {
-        let namespace = object.label("v1alpha1.tinkerbell.org/ownerNamespace").unwrap_or(object.namespace());
-        let consumer =
-            object.label("v1alpha1.tinkerbell.org/ownerName").map(|name| (namespace.to_owned(), name.to_owned()));
+        let namespace = object.label(OWNER_NAMESPACE).unwrap_or(object.namespace());
+        let consumer = object.label(OWNER).map(|name| (namespace.to_owned(), name.to_owned()));
         let phase = match (&consumer, object.annotation("v1alpha1.tinkerbell.org/provisioned")) {
             (None, _) => HostPhase::Available,
             (Some(_), Some("true")) => HostPhase::Provisioned,
             (Some(_), _) => HostPhase::Provisioning,
         };
-        Ok((Host { in_use: consumer.is_some(), phase, ..plain_host(self.provider(), object) }, consumer))
+        let host = Host { in_use: consumer.is_some(), phase, ..plain_host(self.provider(), object) };
+        Ok((as_released(host, &[OWNER, OWNER_NAMESPACE]), consumer))
     }
 }
