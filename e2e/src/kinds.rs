@@ -71,6 +71,8 @@ pub const CRD: Kind =
 pub const CLUSTER_ROLE: Kind =
     Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles").cluster_scoped();
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
+pub const REPLICA_SET: Kind = Kind::new("apps/v1", "ReplicaSet", "replicasets");
+pub const DISRUPTION_BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const ISSUER: Kind = Kind::new("cert-manager.io/v1", "Issuer", "issuers");
 pub const CERTIFICATE: Kind = Kind::new("cert-manager.io/v1", "Certificate", "certificates");
 pub const INVENTORY: Kind = Kind::new("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider", "providers");

@@ -19,7 +19,7 @@ mod wait;
 pub use anyhow::Result;
 pub use api::{Api, Refused};
 pub use kinds::Kind;
-pub use management::{Audited, Clusterctl, Management, Manager, Network, Proxy, Release, Setup};
+pub use management::{Addon, Audited, Clusterctl, Management, Manager, Network, Operator, Proxy, Release, Setup};
 pub use object::Object;
 pub use process::{Process, free_port};
 pub use prometheus::Prometheus;

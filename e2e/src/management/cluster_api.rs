@@ -33,12 +33,16 @@ pub fn start(management: &Management, setup: Setup) -> Result<Vec<Process>> {
     if setup == Setup::CrdsOnly {
         return Ok(Vec::new());
     }
-    let start = |component: &&str| start_manager(management, component);
+    let start = |component: &&str| start_manager(management, component, &[]);
     components.iter().map(start).collect()
 }
 
 fn manifests(component: &str, file: &str) -> Result<Vec<Value>> {
-    let path = tools::installed(&format!("cluster-api/{component}/{file}"))?;
+    installed_manifests(&format!("cluster-api/{component}/{file}"))
+}
+
+pub(super) fn installed_manifests(path: &str) -> Result<Vec<Value>> {
+    let path = tools::installed(path)?;
     tools::documents(&without_descriptions(&fs::read_to_string(path)?))
 }
 
@@ -57,7 +61,7 @@ fn without_descriptions(yaml: &str) -> String {
 }
 
 /// Only the storage version is served, so no conversion webhook is needed.
-fn install_crd(api: &Api, mut crd: Value) -> Result<()> {
+pub(super) fn install_crd(api: &Api, mut crd: Value) -> Result<()> {
     let versions = crd["spec"]["versions"].as_array_mut();
     let versions = versions.context("a CRD has no versions")?;
     versions.retain(|version| version["storage"] == true);
@@ -67,7 +71,7 @@ fn install_crd(api: &Api, mut crd: Value) -> Result<()> {
     api.wait_served(&format!("{group}/{version}"), crd.text("/spec/names/plural"))
 }
 
-fn start_manager(management: &Management, component: &str) -> Result<Process> {
+fn start_manager(management: &Management, component: &str, more_flags: &[&str]) -> Result<Process> {
     let ports @ (webhook, health) = (free_port()?, free_port()?);
     let name = format!("capi-{}", component.replace('/', "-"));
     for mut configuration in manifests(component, "webhooks.yaml")? {
@@ -78,6 +82,7 @@ fn start_manager(management: &Management, component: &str) -> Result<Process> {
     }
     let mut args = flags(management, ports);
     args.push("--feature-gates=ClusterTopology=true".into());
+    args.extend(more_flags.iter().map(ToString::to_string));
     let mut process = Process::spawn(&program(component)?, &args, THRIFTY, &management.log(&name))?;
     let health = Api::on_port(health)?;
     process.wait_ready(|| health.text("/readyz").map(drop))?;
@@ -92,6 +97,14 @@ impl Management {
             let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations");
             self.api().send("DELETE", &format!("{path}?labelSelector={WEBHOOK_LABEL}"), "application/json", vec![])?;
         }
+        Ok(())
+    }
+
+    /// Ends Cluster API's managers, and starts v1.14's core manager again with more flags.
+    pub fn restart_cluster_api(&self, more_flags: &[&str]) -> Result<()> {
+        let mut controllers = lock(&self.controllers);
+        controllers.clear();
+        controllers.push(start_manager(self, "v1.14/core", more_flags)?);
         Ok(())
     }
 

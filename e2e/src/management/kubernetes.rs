@@ -13,7 +13,7 @@ use crate::{Api, Process, free_port, tools};
 pub struct Kubernetes {
     pub api: Api,
     pub port: u16,
-    pub etcd_url: String,
+    pub etcd_port: u16,
     pub kubeconfig: PathBuf,
     folder: PathBuf,
     api_server: Mutex<Option<Process>>,
@@ -30,14 +30,14 @@ impl Kubernetes {
         fs::write(folder.join("tokens.csv"), users)?;
         fs::write(folder.join(audit::POLICY), audit::policy().to_string())?;
 
-        let etcd_url = format!("http://127.0.0.1:{}", free_port()?);
+        let etcd_port = free_port()?;
         let kubernetes = Self {
             api: pki.client(port, Some(&token))?,
-            _etcd: start_etcd(folder, &etcd_url)?,
+            _etcd: start_etcd(folder, etcd_port)?,
             api_server: Mutex::default(),
             folder: folder.to_owned(),
             port,
-            etcd_url,
+            etcd_port,
             kubeconfig,
         };
         kubernetes.restart_api_server(&[])?;
@@ -50,7 +50,7 @@ impl Kubernetes {
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             &format!("--secure-port={}", self.port),
-            &format!("--etcd-servers={}", self.etcd_url),
+            &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port),
             &format!("--tls-cert-file={folder}/pki/tls.crt"),
             &format!("--tls-private-key-file={folder}/pki/tls.key"),
             &format!("--token-auth-file={folder}/tokens.csv"),
@@ -77,8 +77,8 @@ impl Kubernetes {
 /// Go programs collect garbage less often with this: the suite is short of CPU, not of memory.
 pub const THRIFTY: &[(&str, &str)] = &[("GOGC", "300")];
 
-fn start_etcd(folder: &Path, url: &str) -> Result<Process> {
-    let peer = format!("http://127.0.0.1:{}", free_port()?);
+fn start_etcd(folder: &Path, port: u16) -> Result<Process> {
+    let [url, peer] = [port, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
     let args = [
         format!("--data-dir={}/etcd", folder.display()),
         format!("--listen-client-urls={url}"),
@@ -88,6 +88,6 @@ fn start_etcd(folder: &Path, url: &str) -> Result<Process> {
         format!("--initial-cluster=default={peer}"),
         "--unsafe-no-fsync".into(),
     ];
-    let program = tools::installed("bin/etcd")?;
+    let program = tools::installed("etcd/etcd")?;
     Process::spawn(&program, &args, THRIFTY, &folder.join("etcd.log"))
 }

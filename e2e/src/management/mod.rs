@@ -1,9 +1,11 @@
 //! A management cluster: etcd, kube-apiserver and Cluster API's managers as child processes, with no containers.
 
+mod addon;
 mod audit;
 mod cluster_api;
 mod clusterctl;
 mod kubernetes;
+mod operator;
 mod pacer;
 mod pki;
 mod proxy;
@@ -16,9 +18,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 
+pub use addon::Addon;
 pub use audit::Audited;
 pub use cluster_api::Release;
 pub use clusterctl::Clusterctl;
+pub use operator::Operator;
 pub use pacer::Manager;
 pub use proxy::{Network, Proxy};
 
@@ -106,8 +110,13 @@ impl Management {
         self.kubernetes.port
     }
 
-    pub fn etcd_url(&self) -> &str {
-        &self.kubernetes.etcd_url
+    pub fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.kubernetes.etcd_port)
+    }
+
+    /// A client of etcd's JSON gateway.
+    pub fn etcd(&self) -> Result<Api> {
+        Api::on_port(self.kubernetes.etcd_port)
     }
 
     /// The administrator's kubeconfig.
@@ -160,15 +169,20 @@ impl Management {
 
     /// From now on, deleting a namespace or an owner deletes what it holds.
     pub fn collect_garbage(&self) -> Result<()> {
+        let process = self.run_controllers("namespace-controller,garbage-collector-controller")?;
+        lock(&self.controllers).push(process);
+        Ok(())
+    }
+
+    /// Starts these of Kubernetes' own controllers.
+    pub fn run_controllers(&self, controllers: &str) -> Result<Process> {
         let name = "kube-controller-manager";
         let args = [
             format!("--kubeconfig={}", self.kubeconfig().display()),
-            "--controllers=namespace-controller,garbage-collector-controller".into(),
+            format!("--controllers={controllers}"),
             "--leader-elect=false".into(),
             "--secure-port=0".into(),
         ];
-        let process = self.spawn(name, &tools::installed(&format!("bin/{name}"))?, &args)?;
-        lock(&self.controllers).push(process);
-        Ok(())
+        self.spawn(name, &tools::installed(&format!("bin/{name}"))?, &args)
     }
 }

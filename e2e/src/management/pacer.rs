@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::Management;
@@ -66,6 +66,12 @@ impl Management {
         Ok(endpoints)
     }
 
+    /// A client of the webhook's Service.
+    pub fn webhook(&self) -> Result<Api> {
+        let port = lock(&self.pacer).as_ref().map(|installed| installed.webhook.port);
+        self.https(port.context("the product is not installed")?, None)
+    }
+
     /// A token of our ServiceAccount.
     pub fn pacer_token(&self) -> Result<String> {
         self.token(NAMESPACE, ACCOUNT)
@@ -86,8 +92,22 @@ impl Management {
         Ok(manager)
     }
 
+    /// As [`Self::start_manager`], with a wall clock that is this many seconds ahead.
+    pub fn start_skewed_manager(&self, seconds: i32, flags: &[&str]) -> Result<Manager> {
+        let library = tools::installed("conda/libfaketime/lib/faketime/libfaketimeMT.so.1")?;
+        let (library, offset) = (library.to_string_lossy(), format!("{seconds:+}"));
+        let env = [("LD_PRELOAD", &*library), ("FAKETIME", &offset), ("DONT_FAKE_MONOTONIC", "1")];
+        let mut manager = self.spawn_manager_with(tools::capi_pacer()?, flags, &env)?;
+        manager.wait_serving()?;
+        Ok(manager)
+    }
+
     /// Starts a replica without waiting. A flag written `--name=value` takes the place of the harness's own.
     pub fn spawn_manager(&self, program: &Path, flags: &[&str]) -> Result<Manager> {
+        self.spawn_manager_with(program, flags, &[])
+    }
+
+    fn spawn_manager_with(&self, program: &Path, flags: &[&str], more_env: &[(&str, &str)]) -> Result<Manager> {
         let endpoints = self.webhook_endpoints()?;
         let (webhook_port, health_port) = (free_port()?, free_port()?);
         let name = format!("capi-pacer-{webhook_port}");
@@ -110,7 +130,7 @@ impl Management {
         args.extend(flags);
         // As the Deployment sets them.
         let env = [("MALLOC_ARENA_MAX", "1"), ("POD_NAME", name.as_str()), ("POD_NAMESPACE", NAMESPACE)];
-        let log = self.log(&name);
+        let (env, log) = ([&env, more_env].concat(), self.log(&name));
         Ok(Manager { process: Process::spawn(program, &args, &env, &log)?, name, webhook_port, health_port, endpoints })
     }
 }
@@ -124,9 +144,14 @@ impl Manager {
         Ok(())
     }
 
+    /// The other replicas get all the webhook's calls, until [`Self::wait_serving`].
+    pub fn leave_service(&self) {
+        self.endpoints.remove(self.webhook_port);
+    }
+
     /// Stops it with SIGSTOP, and takes it out of the Service as its readiness probe would.
     pub fn freeze(&self) -> Result<()> {
-        self.endpoints.remove(self.webhook_port);
+        self.leave_service();
         self.signal("STOP")
     }
 }
@@ -147,6 +172,6 @@ impl DerefMut for Manager {
 
 impl Drop for Manager {
     fn drop(&mut self) {
-        self.endpoints.remove(self.webhook_port);
+        self.leave_service();
     }
 }

@@ -6,6 +6,7 @@ mod hardware;
 mod hetzner;
 mod kubelet;
 mod metal3;
+mod pods;
 mod roll;
 mod tinkerbell;
 
@@ -26,6 +27,7 @@ pub use hardware::{Hardware, Provider, ProviderKinds, Stage};
 pub use hetzner::Hetzner;
 pub(crate) use kubelet::node_name;
 pub use metal3::Metal3;
+pub use pods::run_pods;
 pub use tinkerbell::Tinkerbell;
 
 use crate::{Api, Kind, Mirror, Object, State};

@@ -1,6 +1,5 @@
 //! A whole upgrade under each fault of the manager or of what it depends on, beside a pool that is held throughout.
 
-use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use anyhow::{Context, anyhow, ensure};
 use e2e::kinds::{LEASE, POOL, SET};
 use e2e::{
     Cluster, ClusterSpec, Manager, Mark, Network, Pool, PoolSpec, Proxy, Result, Scenario, Site, eventually, json,
-    scenario, tools,
+    scenario,
 };
 
 use crate::process::Scraped;
@@ -190,9 +189,8 @@ fn compact_under_watches(site: &Site, proxy: &Proxy, manager: &Scraped) -> Resul
     // The held pool's sets, because Cluster API may be deleting the empty ones of the others.
     site.now().sets("held").try_for_each(|set| site.patch(SET, set.name(), &nonce).map(drop))?;
     let latest = site.patch(POOL, "held", &nonce)?;
-    let mut etcdctl = Command::new(tools::installed("bin/etcdctl")?);
-    etcdctl.args(["--endpoints", site.management.etcd_url(), "compact", latest.text("/metadata/resourceVersion")]);
-    tools::stdout(etcdctl.env_clear())?;
+    let compaction = json!({"revision": latest.text("/metadata/resourceVersion")});
+    site.management.etcd()?.json("POST", "/v3/kv/compaction", "application/json", &compaction)?;
     proxy.set(Network::Sound);
     eventually("a watch has expired", || (expired()? > before).then_some(()).context("none has"))
 }

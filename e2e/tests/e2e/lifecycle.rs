@@ -1,4 +1,4 @@
-//! The add-on's life under the real clusterctl: install, upgrade, move, delete and clean up.
+//! The add-on's life under the real clusterctl and the real Operator: install, upgrade, move, delete and clean up.
 
 use std::fs;
 
@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use e2e::kinds::{CLUSTER, CLUSTER_ROLE, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, SET, WEBHOOKS};
 use e2e::stand_in::Metal3;
 use e2e::{
-    Api, ClusterSpec, Clusterctl, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup, Site,
-    eventually, json, scenario,
+    Api, ClusterSpec, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup, Site, eventually,
+    json, scenario,
 };
 
 use crate::cleanup::{assert_no_trace, cleanup};
@@ -15,7 +15,10 @@ use crate::cleanup::{assert_no_trace, cleanup};
 const BACKSTOP: &str = "capi-pacer-backstop";
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![scenario!(a_held_pool_stays_held_from_install_to_removal).alone()]
+    vec![
+        scenario!(a_held_pool_stays_held_from_install_to_removal).alone(),
+        scenario!(the_operator_installs_upgrades_and_deletes_us).alone(),
+    ]
 }
 
 fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
@@ -23,7 +26,7 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
     let clusterctl = site.management.clusterctl_init(None)?;
     let deployment = site.api().within("capi-pacer-system").get(DEPLOYMENT, "capi-pacer-manager")?;
     assert!(deployment.text("/spec/template/spec/containers/0/image").starts_with("registry.example/capi-pacer:v"));
-    let mut pod = clusterctl.run_pod()?;
+    let mut pod = clusterctl.addon.run_pod()?;
     let (_, [workers, late]) = site.start(ClusterSpec::default(), specs())?;
     eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
     let held = workers.hold_after_one_replacement("b")?;
@@ -32,11 +35,20 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
     // clusterctl scales the Deployment to zero first.
     pod.signal("TERM")?;
     assert!(pod.wait_exit()?.success());
-    upgrade_with_a_long_gap(site, &clusterctl, || {
-        late.set_image("b")?;
-        [&workers, &late].into_iter().try_for_each(|pool| wake_until_the_backstop_denies(site, pool))
-    })?;
-    let _pod = clusterctl.run_pod()?;
+    let mut upgrade = with_a_long_gap(
+        site,
+        || clusterctl.start_upgrade(),
+        || {
+            late.set_image("b")?;
+            [&workers, &late].into_iter().try_for_each(|pool| wake_until_the_backstop_denies(site, pool))
+        },
+    )?;
+    // On a slow machine clusterctl has run out of retries by now. Running it again is its remedy for that.
+    if !upgrade.wait_exit()?.success() {
+        upgrade = clusterctl.start_upgrade()?;
+    }
+    ensure!(upgrade.wait_exit()?.success(), "{}", upgrade.output()?);
+    let _pod = clusterctl.addon.run_pod()?;
     late.wait_held("HeldByOperator")?;
     site.during(held..).untouched()?;
 
@@ -46,22 +58,45 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
     let machines = [workers.machines(), late.machines()];
     let there = second.clusterctl_init(Some("elsewhere"))?;
     assert!(there.start_upgrade()?.wait_exit()?.success(), "the target may not be older than the source");
-    let pod = there.run_pod()?;
+    let pod = there.addon.run_pod()?;
     let destination = format!("--to-kubeconfig={}", second.kubeconfig().display());
     clusterctl.run(&["move", "--namespace", site.namespace(), &destination])?;
     let played = arrives_held_and_finishes(&target, &moved, &machines).and_then(|()| {
         drop(pod);
-        leaves_nothing_behind(&target, &there, &moved[1])
+        leaves_nothing_behind(&target, || there.run(&["delete", "--addon", "pacer"]), &moved[1])
     });
     played.inspect_err(|_| second.keep_logs()).with_context(|| format!("after the move:\n{}", target.history()))
 }
 
-/// The gap lasts under a second by itself. A policy keeps it open, by refusing the new webhook configuration.
-fn upgrade_with_a_long_gap(
+fn the_operator_installs_upgrades_and_deletes_us(site: &Site) -> Result<()> {
+    let (operator, api) = (site.management.install_with_operator()?, site.management.api());
+    let pod = operator.addon.run_pod()?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
+    eventually("the backstop is in place", || api.get(POLICY_BINDING, BACKSTOP))?;
+    let held = pool.hold_after_one_replacement("b")?;
+
+    // Each pass of the Operator's, which it also makes every 10 minutes, undoes breaking the glass.
+    api.delete(WEBHOOKS, "capi-pacer")?;
+    operator.resync()?;
+    eventually("the webhook configuration is back", || api.get(WEBHOOKS, "capi-pacer"))?;
+
+    drop(pod);
+    with_a_long_gap(site, || operator.start_upgrade(), || wake_until_the_backstop_denies(site, &pool))?;
+    operator.wait_upgraded()?;
+    let pod = operator.addon.run_pod()?;
+    pool.hold_rollout("c")?;
+    site.during(held..).untouched()?;
+
+    drop(pod);
+    leaves_nothing_behind(site, || operator.delete(), &pool)
+}
+
+/// An upgrade's gap lasts under a second by itself. A policy keeps it open, by refusing the new webhook configuration.
+fn with_a_long_gap<T>(
     site: &Site,
-    clusterctl: &Clusterctl,
+    start_upgrade: impl FnOnce() -> Result<T>,
     in_the_gap: impl FnOnce() -> Result<()>,
-) -> Result<()> {
+) -> Result<T> {
     let api = site.management.api();
     let rule = json!({
         "apiGroups": [WEBHOOKS.group()], "apiVersions": ["v1"], "resources": [WEBHOOKS.plural], "operations": ["CREATE"],
@@ -75,16 +110,11 @@ fn upgrade_with_a_long_gap(
         trial.err().filter(|error| Refused::with(422, error)).context("it is admitted")
     })?;
 
-    let mut upgrade = clusterctl.start_upgrade()?;
+    let upgrade = start_upgrade()?;
     eventually("the webhook configuration is gone", || api.get(WEBHOOKS, "capi-pacer").err().context("it is there"))?;
     in_the_gap()?;
     api.delete(POLICY_BINDING, "gap")?;
-    // On a slow machine clusterctl has run out of retries by now. Running it again is its remedy for that.
-    if !upgrade.wait_exit()?.success() {
-        upgrade = clusterctl.start_upgrade()?;
-    }
-    ensure!(upgrade.wait_exit()?.success(), "{}", upgrade.output()?);
-    Ok(())
+    Ok(upgrade)
 }
 
 fn wake_until_the_backstop_denies(site: &Site, pool: &Pool) -> Result<()> {
@@ -116,10 +146,10 @@ fn arrives_held_and_finishes(site: &Site, pools: &[Pool; 2], machines: &[Vec<Str
     site.history().keeps_strict_surge()
 }
 
-fn leaves_nothing_behind(site: &Site, clusterctl: &Clusterctl, held: &Pool) -> Result<()> {
+fn leaves_nothing_behind(site: &Site, delete: impl FnOnce() -> Result<()>, held: &Pool) -> Result<()> {
     let api = site.management.api();
     assert!(a_step_passes(site, held).is_err(), "while the add-on is installed");
-    clusterctl.run(&["delete", "--addon", "pacer"])?;
+    delete()?;
     eventually("nothing blocks a step", || a_step_passes(site, held))?;
     site.management.restart_api_server()?;
     a_step_passes(site, held)?;

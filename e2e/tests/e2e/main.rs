@@ -7,6 +7,7 @@ mod cleanup;
 mod cli;
 mod control_planes;
 mod controls;
+mod drain;
 mod edits;
 mod faults;
 mod forgiveness;
@@ -21,7 +22,9 @@ mod plan;
 mod process;
 mod promises;
 mod release;
+mod replicas;
 mod runbooks;
+mod servers;
 mod wait_for;
 
 fn main() -> std::process::ExitCode {
@@ -32,6 +35,9 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(faults::scenarios());
     scenarios.extend(lifecycle::scenarios());
     scenarios.extend(process::scenarios());
+    scenarios.extend(replicas::scenarios());
+    scenarios.extend(servers::scenarios());
+    scenarios.extend(drain::scenarios());
     scenarios.extend(cleanup::scenarios());
     scenarios.extend(bad_input::scenarios());
     scenarios.extend(cli::scenarios());

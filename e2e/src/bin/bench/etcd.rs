@@ -1,6 +1,6 @@
 //! Writes straight to the API server's etcd, which fills it in seconds where its own API takes many minutes.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use e2e::{Api, Kind, Management, Value, json};
 use k8s_openapi::ByteString;
 
@@ -8,8 +8,7 @@ pub struct Etcd(Api);
 
 impl Etcd {
     pub fn of(management: &Management) -> Result<Self> {
-        let (_, port) = management.etcd_url().rsplit_once(':').context("etcd has no port")?;
-        Api::on_port(port.parse()?).map(Self)
+        management.etcd().map(Self)
     }
 
     /// Stores each object, given with its kind as JSON.
