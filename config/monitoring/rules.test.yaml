@@ -40,6 +40,60 @@ tests:
               description: "For the setting, run: capi-pacer status db -n site"
               runbook: docs/runbooks/stalled-rollout.md
 
+  - name: a missing webhook is reported once for each namespace
+    interval: 1m
+    input_series:
+      - series: capi_pacer_pool_held_seconds{namespace="site", cluster="prod", pool="db", reason="NotEnforced"}
+        values: 0+60x2
+      - series: capi_pacer_pool_held_seconds{namespace="site", cluster="prod", pool="web", reason="NotEnforced"}
+        values: 0+60x2
+    alert_rule_test:
+      - {alertname: CapiPacerNotEnforced, eval_time: 0m}
+      - alertname: CapiPacerNotEnforced
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: site}
+            exp_annotations:
+              summary: In site, Cluster API's writes do not pass through capi-pacer, so no hold or gate protects a server.
+              description: "For the cause, run: capi-pacer status -n site"
+              runbook: docs/failures.md
+
+  - name: a failure to read that turns into one to write is one alert
+    interval: 1m
+    input_series:
+      - series: capi_pacer_pool_held_seconds{namespace="site", cluster="prod", pool="db", reason="CannotRead"}
+        values: 0+60x4 stale
+      - series: capi_pacer_pool_held_seconds{namespace="site", cluster="prod", pool="db", reason="CannotWrite"}
+        values: _x5 0+60x5
+    alert_rule_test:
+      - {alertname: CapiPacerCannotAct, eval_time: 9m}
+      - alertname: CapiPacerCannotAct
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: The manager cannot read or write what the rollout of site/db needs.
+              description: "For the object, run: capi-pacer status db -n site"
+              runbook: docs/failures.md
+
+  - name: an ask that stays open is reported, and a series of short ones is not
+    interval: 1m
+    input_series:
+      - series: capi_pacer_pool_unanswered_seconds{namespace="site", cluster="prod", pool="db"}
+        values: 0+60x16
+      - series: capi_pacer_pool_unanswered_seconds{namespace="site", cluster="prod", pool="web"}
+        values: 0+60x8 0+60x8
+    alert_rule_test:
+      - {alertname: CapiPacerAskUnanswered, eval_time: 15m}
+      - alertname: CapiPacerAskUnanswered
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: site/db has waited 15 minutes for a step, and shows no reason.
+              description: Cluster API is down or far behind, or the manager cannot write. See the logs of both.
+              runbook: docs/failures.md
+
   - name: a follower alone is no leader, and nor is nobody
     interval: 1m
     input_series:

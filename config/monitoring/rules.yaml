@@ -23,6 +23,35 @@ groups:
           description: "For the setting, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
           runbook: docs/runbooks/stalled-rollout.md
 
+      - alert: CapiPacerNotEnforced
+        expr: count by (namespace) (capi_pacer_pool_held_seconds{reason="NotEnforced"})
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: In {{ $labels.namespace }}, Cluster API's writes do not pass through capi-pacer, so no hold or gate protects a server.
+          description: "For the cause, run: capi-pacer status -n {{ $labels.namespace }}"
+          runbook: docs/failures.md
+
+      - alert: CapiPacerCannotAct
+        expr: max by (namespace, cluster, pool) (capi_pacer_pool_held_seconds{reason=~"CannotRead|CannotWrite"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The manager cannot read or write what the rollout of {{ $labels.namespace }}/{{ $labels.pool }} needs.
+          description: "For the object, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
+          runbook: docs/failures.md
+
+      - alert: CapiPacerAskUnanswered
+        expr: max by (namespace, cluster, pool) (capi_pacer_pool_unanswered_seconds) > 900
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pool }} has waited 15 minutes for a step, and shows no reason."
+          description: Cluster API is down or far behind, or the manager cannot write. See the logs of both.
+          runbook: docs/failures.md
+
       - alert: CapiPacerNoLeader
         expr: absent(capi_pacer_leader == 1)
         for: 5m

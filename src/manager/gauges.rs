@@ -20,6 +20,8 @@ type Family = (&'static str, &'static str);
 
 const POOLS_HELD: Family = ("pools_held", "Pools that are held, by `reason`.");
 const HELD: Family = ("pool_held_seconds", "How long the pool has been held for its present `reason`.");
+const UNANSWERED: Family =
+    ("pool_unanswered_seconds", "How long Cluster API has asked for a step, with no step taken and no reason shown.");
 const ROLLING: Family = ("pool_rolling", "1 while a rollout is pending or under way.");
 const STALLED: Family = ("pool_stalled", "1 while RolloutStalled is True.");
 const REPLICAS: Family = ("pool_replicas", "The Machines that the pool should have.");
@@ -33,14 +35,13 @@ pub struct Gauges(Mutex<BTreeMap<String, Namespace>>);
 
 #[derive(Debug, Default)]
 struct Namespace {
-    clusters: Vec<ClusterFigures>,
+    clusters: BTreeMap<String, ClusterFigures>,
     /// When we first saw the ask of each set that has no permit.
     asks: BTreeMap<String, Instant>,
 }
 
 #[derive(Debug)]
 struct ClusterFigures {
-    name: String,
     missing: u32,
     budget: Option<u32>,
     pools: Box<[PoolFigures]>,
@@ -51,12 +52,21 @@ struct PoolFigures {
     name: String,
     /// The reason, and since when. A held pool is not planned again, so each scrape works out the age.
     held: Option<(String, Timestamp)>,
+    unanswered: Option<Unanswered>,
     rolling: bool,
     stalled: bool,
     replicas: u32,
     old: u32,
     new: u32,
     spares: Option<u32>,
+}
+
+/// An ask for which the pool shows no reason. A permit does not answer it until the permit is used.
+#[derive(Clone, Debug)]
+struct Unanswered {
+    /// Each set's replicas. Any step changes them, and starts the count again.
+    replicas: Box<[u32]>,
+    since: Instant,
 }
 
 /// One series of a pool: the label that tells it from the pool's others, if any, and its value.
@@ -73,7 +83,9 @@ impl Gauges {
         let mut new_asks = 0;
         for (cluster, plan) in site.clusters.iter().zip(&plan.clusters) {
             let namespace = namespaces.entry(cluster.namespace.clone()).or_default();
-            namespace.clusters.extend(ClusterFigures::of(cluster, plan));
+            let earlier = before.get(&cluster.namespace).and_then(|old| old.clusters.get(&cluster.name));
+            let figures = ClusterFigures::of(cluster, plan, earlier, now);
+            namespace.clusters.extend(figures.map(|figures| (cluster.name.clone(), figures)));
             let sets = cluster.pools.iter().filter(|pool| pool.is_paced()).flat_map(|pool| &pool.sets);
             for set in sets.filter(|set| set.marks.wanted.is_some()) {
                 let known = before.get(&cluster.namespace).and_then(|old| old.asks.get(&set.name)).copied();
@@ -100,21 +112,39 @@ impl Gauges {
 }
 
 impl ClusterFigures {
-    fn of(cluster: &Cluster, plan: &ClusterPlan) -> Option<Self> {
+    fn of(cluster: &Cluster, plan: &ClusterPlan, earlier: Option<&Self>, now: Instant) -> Option<Self> {
         let paced = cluster.pools.iter().zip(&plan.pools).filter(|(pool, _)| pool.is_paced());
-        let pools: Box<[_]> = paced.map(|(pool, plan)| PoolFigures::of(pool, plan)).collect();
+        let figures = |(pool, plan): (&Pool, _)| {
+            let earlier = earlier.and_then(|earlier| earlier.pools.iter().find(|known| known.name == pool.name));
+            let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_ref()), now);
+            PoolFigures::of(pool, plan, unanswered)
+        };
+        let pools: Box<[_]> = paced.map(figures).collect();
         let ClusterPlan { missing, budget, .. } = *plan;
-        (!pools.is_empty()).then(|| Self { name: cluster.name.clone(), missing, budget, pools })
+        (!pools.is_empty()).then_some(Self { missing, budget, pools })
+    }
+}
+
+impl Unanswered {
+    fn of(cluster: &Cluster, pool: &Pool, earlier: Option<&Self>, now: Instant) -> Option<Self> {
+        let has_reason = cluster.freezes(pool) || pool.held.as_ref().is_some_and(|held| held.is_true);
+        if has_reason || pool.sets.iter().all(|set| set.marks.wanted.is_none()) {
+            return None;
+        }
+        let replicas = pool.sets.iter().map(|set| set.replicas).collect();
+        let since = earlier.filter(|earlier| earlier.replicas == replicas).map_or(now, |earlier| earlier.since);
+        Some(Self { replicas, since })
     }
 }
 
 impl PoolFigures {
-    fn of(pool: &Pool, plan: &PoolPlan) -> Self {
+    fn of(pool: &Pool, plan: &PoolPlan, unanswered: Option<Unanswered>) -> Self {
         let machines = |sets: &[MachineSet]| count(sets.iter().flat_map(|set| &set.machines));
         let old = machines(pool.old_sets());
         Self {
             name: pool.name.clone(),
             held: pool.held.as_ref().filter(|held| held.is_true).map(|held| (held.reason.clone(), held.since)),
+            unanswered,
             rolling: pool.is_rolling(),
             stalled: pool.stalled.as_ref().is_some_and(|stalled| stalled.is_true),
             replicas: pool.replicas,
@@ -135,7 +165,9 @@ impl PoolFigures {
             (MACHINES, (Some(("set", "old")), self.old.into())),
             (MACHINES, (Some(("set", "new")), self.new.into())),
         ];
-        always.into_iter().chain(held).chain(self.spares.map(|spares| (SPARES, (None, spares.into()))))
+        let unanswered = self.unanswered.as_ref().map(|ask| ask.since.elapsed().as_secs().cast_signed());
+        let sometimes = [(UNANSWERED, unanswered), (SPARES, self.spares.map(i64::from))].into_iter();
+        always.into_iter().chain(held).chain(sometimes.filter_map(|(family, value)| Some((family, (None, value?)))))
     }
 }
 
@@ -143,7 +175,10 @@ impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let (namespaces, now) = (self.lock(), Timestamp::now());
         let clusters = namespaces.iter().flat_map(|(name, namespace)| {
-            namespace.clusters.iter().map(|cluster| ([("namespace", &**name), ("cluster", &*cluster.name)], cluster))
+            namespace
+                .clusters
+                .iter()
+                .map(|(cluster, figures)| ([("namespace", &**name), ("cluster", &**cluster)], figures))
         });
         let pools = clusters.clone().flat_map(|(labels, cluster)| cluster.pools.iter().map(move |pool| (labels, pool)));
 
@@ -153,7 +188,7 @@ impl Collector for Gauges {
             let held = count(reasons.iter().filter(|held| ***held == reason));
             totals.encode_family(&[("reason", reason)])?.encode_gauge(&held)?;
         }
-        for family @ (name, help) in [HELD, ROLLING, STALLED, REPLICAS, MACHINES, SPARES] {
+        for family @ (name, help) in [HELD, UNANSWERED, ROLLING, STALLED, REPLICAS, MACHINES, SPARES] {
             let mut series = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (labels, pool) in pools.clone() {
                 for (_, (own, value)) in pool.samples(now).filter(|(of, _)| *of == family) {
@@ -171,5 +206,33 @@ impl Collector for Gauges {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use pacer_core::marks::{Ask, Marks, Permit};
+    use pacer_core::model::Condition;
+
+    use super::*;
+
+    #[test]
+    fn only_a_step_or_a_reason_answers_an_ask() {
+        let (cluster, began) = (Cluster::default(), Instant::now());
+        let marks = Marks { wanted: Some(Ask { replicas: 0, by_patch: false }), ..Marks::default() };
+        let mut pool =
+            Pool { sets: vec![MachineSet { replicas: 2, marks, ..MachineSet::default() }], ..Pool::default() };
+        let (first, later) = (Unanswered::of(&cluster, &pool, None, began), began + Duration::from_secs(1));
+        let since = |pool: &Pool| Unanswered::of(&cluster, pool, first.as_ref(), later).map(|ask| ask.since);
+
+        pool.sets[0].marks.permit = Some(Permit { replicas: 1, expires: Timestamp::MAX });
+        assert_eq!(since(&pool), Some(began));
+        pool.sets[0].replicas = 1;
+        assert_eq!(since(&pool), Some(later));
+        let (reason, message) = (String::new(), String::new());
+        pool.held = Some(Condition { is_true: true, reason, message, since: Timestamp::MIN, observed_generation: 1 });
+        assert_eq!(since(&pool), None);
     }
 }
