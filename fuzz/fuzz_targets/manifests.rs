@@ -21,7 +21,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let Ok(manifests) = manifests::parse("file", file) else { return };
     manifests.iter().for_each(has_one_spelling);
     if !manifests.is_empty() && !manifests.iter().any(|manifest| is_slow(&manifest.object.spec)) {
-        forecast(file);
+        // Alone, its later copies are edits. Twice, it is two checkouts.
+        forecast(file, 1);
+        forecast(file, 2);
     }
 });
 
@@ -38,13 +40,16 @@ fn is_slow(value: &Value) -> bool {
         || value.as_object().is_some_and(|map| map.values().any(is_slow))
 }
 
-fn forecast(file: &[u8]) {
+fn forecast(file: &[u8], times: usize) {
     let folder = tempfile::tempdir().unwrap();
     let (input, svg) = (folder.path().join("site.yaml"), folder.path().join("plan.svg"));
     fs::write(&input, file).unwrap();
     let (input, picture, start) = (input.to_str().unwrap(), svg.to_str().unwrap(), NOW.to_string());
-    let words = ["capi-pacer", "plan", "--offline", "-f", input, "--svg", picture, "--start", &start];
-    let Ok(Command::Plan(plan)) = cli::parse(words.map(Into::into).into()) else { panic!("{words:?} is no plan") };
+    let words = ["capi-pacer", "plan", "--offline", "-o", "markdown", "--svg", picture, "--start", &start];
+    let words = [&words[..], &["-f", input].repeat(times)].concat();
+    let Ok(Command::Plan(plan)) = cli::parse(words.iter().map(Into::into).collect()) else {
+        panic!("{words:?} is no plan")
+    };
     if plan.run().now_or_never().expect("an offline plan waits for nothing").is_ok() {
         fs::read_to_string(svg).unwrap().split('\n').for_each(assert_one_line);
     }

@@ -22,7 +22,7 @@ impl Exit {
         (Self::Stalled, "from wait: a rollout has stalled"),
         (Self::AwaitingApproval, "from wait: a rollout awaits approval, and its canaries are up"),
         (Self::TimedOut, "from wait: --timeout has passed"),
-        (Self::CannotFinish, "from plan: the rollout cannot finish"),
+        (Self::CannotFinish, "from plan: the rollout cannot finish, or the change would be refused"),
     ];
 }
 

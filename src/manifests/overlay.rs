@@ -1,63 +1,180 @@
-//! Lays a manifest over the object that exists. What it leaves out stays as it is.
+//! Applies a manifest to the object that exists, as the user's tool and the API server would.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use pacer_core::names;
-use pacer_core::text::some_of;
 use serde_json::{Value, json};
 
-use super::convert::VERSIONS;
-use super::fields::{differences, get, set, take};
-use super::{Manifest, Objects, is_host, is_template};
-use crate::capi::{Entry, Object, kind};
+use super::applied::{self, body, set_body};
+use super::convert::{CONTROL_PLANE_TEMPLATE, VERSIONS};
+use super::fields::{differences, get, set, take, withdraw};
+use super::{Id, Manifest, Objects, is_control_plane, is_host, is_saved, is_template};
+use crate::capi::{Entry, Kind, Object, kind};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const AUTOSCALER_MINIMUM: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
+const AUTOSCALER: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group";
 
-/// What changes a forecast when it is removed. Whether leaving it out removes it depends on the tool.
-const WEIGHTY: [&str; 4] =
-    ["spec.paused", "spec.template.spec.failureDomain", "spec.template.spec.version", "spec.kubeadmConfigSpec"];
+/// What changes a forecast when it is removed, and no controller would have written.
+const WEIGHTY: [&str; 8] = [
+    "paused",
+    "template.spec.failureDomain",
+    "template.spec.version",
+    "topology.workers",
+    "patches",
+    "preRKE2Commands",
+    "postRKE2Commands",
+    "files",
+];
+/// Where control planes configure their nodes. These are weighty too.
+const NODE_CONFIGS: [&str; 4] = ["kubeadmConfigSpec", "controlPlaneConfig", "k0sConfigSpec", "kthreesConfigSpec"];
 
-/// Returns a sentence if the outcome may not be what the manifest's author expects.
-pub fn overlay(objects: &mut Objects, manifest: &Manifest) -> Result<Option<String>> {
-    let id = manifest.id();
-    let (object, note) = match objects.remove(&id) {
-        None => (created(manifest), None),
-        Some(object) => edited(object, manifest),
-    };
-    if let Some(fault) = Entry::of(&id.kind, &object).fault().or_else(|| fault(manifest, &object)) {
-        bail!("{}: {fault}", manifest.origin);
-    }
-    objects.insert(id, object);
-    Ok(note)
+/// The objects, as an API server would hold them.
+#[derive(Clone, Default)]
+pub struct Server {
+    pub objects: Objects,
+    /// What the manifests so far have applied to each.
+    applied: BTreeMap<Id, Value>,
 }
 
-fn edited(mut object: Object, manifest: &Manifest) -> (Object, Option<String>) {
-    let (id, given, before) = (manifest.id(), &manifest.object, object.spec.clone());
-    let note = left_out(&object, manifest);
-    // A host's spec says who holds it, which is its provider's to write.
-    if !is_host(&id.kind) && !given.spec.is_null() {
-        drop_other_bootstrap(&mut object.spec, &given.spec);
-        json_patch::merge(&mut object.spec, &given.spec);
+/// Whether a manifest is all of its object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    /// It lacks a field that the API server requires.
+    Fragment,
+    Unclear,
+    Whole,
+}
+
+/// What becomes of the fields that a manifest leaves out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LeftOut {
+    Kept,
+    /// Removed, if there is a record that the same tool applied them.
+    RemovedIfApplied,
+    /// Where there is no record, the weighty ones are removed too.
+    Removed,
+}
+
+impl Server {
+    pub fn of(objects: Objects) -> Self {
+        Self { objects, ..Self::default() }
     }
-    let annotations = object.metadata.annotations.get_or_insert_default();
-    annotations.extend(given.metadata.annotations.clone().unwrap_or_default());
-    annotations.retain(|key, _| !manifest.removed.contains(key));
-    object.metadata.labels.get_or_insert_default().extend(given.metadata.labels.clone().unwrap_or_default());
-    let is_rewritten = is_template(&id.kind) && !differences("spec", &before, &object.spec).is_empty();
-    let rewritten = || format!("{id} changes under the same name, which rolls nothing unless a ClusterClass uses it.");
-    (object, is_rewritten.then(rewritten).or(note))
+
+    /// The [`body`] of the object's last manifest. A saved copy is none.
+    pub fn applied(&self, id: &Id) -> Option<&Value> {
+        self.applied.get(id)
+    }
+
+    pub fn shape(&self, manifest: &Manifest) -> Shape {
+        let Some(object) = self.objects.get(&manifest.id()) else { return Shape::Whole };
+        let has = |spec, path: &&str| !get(spec, path).is_null();
+        let gives = |path: &&str| has(&manifest.object.spec, path);
+        let lacks = |paths: &[&str]| paths.iter().any(|path| has(&object.spec, path) && !gives(path));
+        let (topology, references) =
+            (["topology.classRef.name", "topology.version"], ["controlPlaneRef.kind", "infrastructureRef.kind"]);
+        let (is_fragment, is_whole) = match &manifest.kind {
+            kind if *kind == kind::CLUSTER && topology.iter().all(gives) => (false, !lacks(&["topology.workers"])),
+            kind if *kind == kind::CLUSTER && references.iter().any(gives) => (false, !lacks(&references)),
+            kind if *kind == kind::CLUSTER => (lacks(&topology) || lacks(&references), false),
+            kind if *kind == kind::CLASS => {
+                (lacks(&["controlPlane.templateRef", "infrastructure.templateRef"]), !lacks(&["workers"]))
+            }
+            kind if is_control_plane(kind) => (
+                lacks(&["version", &format!("{CONTROL_PLANE_TEMPLATE}.kind")]),
+                gives(&CONTROL_PLANE_TEMPLATE) && !lacks(&NODE_CONFIGS),
+            ),
+            kind if kind.group == kind::GROUP => (
+                lacks(&["clusterName", "selector", "template.spec.bootstrap", "template.spec.infrastructureRef.kind"]),
+                true,
+            ),
+            kind if is_template(kind) => (lacks(&["template"]), true),
+            _ => (false, false),
+        };
+        match (is_fragment, is_whole) {
+            (true, _) => Shape::Fragment,
+            (false, true) => Shape::Whole,
+            (false, false) => Shape::Unclear,
+        }
+    }
+
+    /// Returns the weighty fields that stay only because there is no telling whether they would go.
+    pub fn apply(&mut self, manifest: &Manifest, left_out: LeftOut) -> Result<Vec<String>> {
+        let id = manifest.id();
+        let (mut object, in_doubt) = match self.objects.get(&id) {
+            None => (created(manifest), Vec::new()),
+            Some(object) => self.edited(object, manifest, left_out),
+        };
+        default_replicas(&id.kind, &mut object, self.objects.get(&id));
+        if let Some(fault) = Entry::of(&id.kind, &object).fault().or_else(|| fault(&id, &object)) {
+            let is_new = !self.objects.contains_key(&id) && id.cluster(&object).is_none() && id.kind == kind::POOL;
+            let advice = if is_new { ", and there is no such object for a fragment to edit" } else { "" };
+            bail!("{}: {fault}{advice}", manifest.origin);
+        }
+        if !is_saved(&manifest.object) && (left_out != LeftOut::Kept || !self.objects.contains_key(&id)) {
+            self.applied.insert(id.clone(), body(&manifest.object));
+        }
+        self.objects.insert(id, object);
+        Ok(in_doubt)
+    }
+
+    fn edited(&self, object: &Object, manifest: &Manifest, left_out: LeftOut) -> (Object, Vec<String>) {
+        let (mut fields, mut given) = (body(object), body(&manifest.object));
+        let record = self.applied.get(&manifest.id()).cloned().or_else(|| applied::fields(object, manifest));
+        let (suspects, is_recorded) = (record.clone().unwrap_or_else(|| weighty(object)), record.is_some());
+        for key in &manifest.removed {
+            given["metadata"]["annotations"][key] = Value::Null;
+        }
+        // These say who holds a host, which is its provider's to write.
+        for path in ["spec.consumerRef", "spec.status"].into_iter().filter(|_| is_host(&manifest.kind)) {
+            set(&mut given, path, get(&fields, path).clone());
+        }
+        drop_other_bootstrap(&mut fields["spec"], &given["spec"]);
+        json_patch::merge(&mut fields, &given);
+
+        let mut without = fields.clone();
+        withdraw(&mut without, &suspects, &given);
+        let is_removed = left_out == LeftOut::Removed || (left_out == LeftOut::RemovedIfApplied && is_recorded);
+        let (mut edited, mut other) = (object.clone(), object.clone());
+        set_body(&mut edited, if is_removed { without.clone() } else { fields });
+        set_body(&mut other, without);
+        let in_doubt = differences("", &weighty(&edited), &weighty(&other)).into_iter();
+        (edited, in_doubt.map(|gone| gone.unrooted().field.replace("metadata.annotations.", "")).collect())
+    }
+}
+
+/// The part of an object's [`body`] that is [`WEIGHTY`], or a setting of ours.
+fn weighty(object: &Object) -> Value {
+    let mut settings = object.our_annotations();
+    settings.retain(|key, _| key.starts_with(names::PREFIX) && key != names::APPROVED);
+    let mut part = json!({"metadata": {"annotations": settings}, "spec": {}});
+    for path in WEIGHTY.into_iter().chain(NODE_CONFIGS).filter(|path| !get(&object.spec, path).is_null()) {
+        set(&mut part["spec"], path, get(&object.spec, path).clone());
+    }
+    part
 }
 
 fn created(manifest: &Manifest) -> Object {
     let mut object = manifest.object.clone();
-    if manifest.kind == kind::POOL && object.spec["replicas"].is_null() {
-        let minimum = object.annotation(AUTOSCALER_MINIMUM).and_then(|text| text.parse::<u32>().ok());
-        set(&mut object.spec, "replicas", minimum.unwrap_or(1).into());
-    }
     if is_host(&manifest.kind) && object.status.is_null() && object.spec["externallyProvisioned"] != true {
         object.status = json!({"provisioning": {"state": "available"}});
     }
     object
+}
+
+/// As Cluster API's webhooks do: 1, unless the autoscaler's limits are given. Those keep the size that it had.
+pub fn default_replicas(kind: &Kind, object: &mut Object, before: Option<&Object>) {
+    let has_machines = is_control_plane(kind) && !get(&object.spec, CONTROL_PLANE_TEMPLATE).is_null();
+    if !object.spec["replicas"].is_null() || !(*kind == kind::POOL || has_machines) {
+        return;
+    }
+    let had = before.and_then(|before| before.spec["replicas"].as_u64()).unwrap_or(0);
+    let replicas = autoscaler_limits(object).map_or(1, |(least, most)| had.min(most).max(least));
+    set(&mut object.spec, "replicas", replicas.into());
+}
+
+pub fn autoscaler_limits(pool: &Object) -> Option<(u64, u64)> {
+    let limit = |end| pool.annotation(&format!("{AUTOSCALER}-{end}-size"))?.parse().ok();
+    limit("min").zip(limit("max"))
 }
 
 /// A Machine has a bootstrap template or a Secret, so naming one gives up the other.
@@ -70,16 +187,15 @@ fn drop_other_bootstrap(spec: &mut Value, given: &Value) {
     }
 }
 
-/// What the API server would refuse, and a snapshot does not look at.
-fn fault(manifest: &Manifest, object: &Object) -> Option<String> {
-    let id = manifest.id();
+/// What no forecast can be made of, and a snapshot does not look at.
+fn fault(id: &Id, object: &Object) -> Option<String> {
     let is_time =
         |value: &Value| value.is_null() || value.as_str().is_some_and(|t| t.parse::<jiff::Timestamp>().is_ok());
     let strategy = get(&object.spec, "rollout.strategy.type");
     let is_version = |text: &str| pacer_core::version::Version::parse(text).is_some();
     let version = VERSIONS.into_iter().find(|path| {
-        !is_template(&id.kind)
-            && get(&object.spec, path).as_str().is_some_and(|text| !text.is_empty() && !is_version(text))
+        let value = get(&object.spec, path);
+        !is_template(&id.kind) && !value.is_null() && value.as_str().is_none_or(|t| !t.is_empty() && !is_version(t))
     });
     let wrong = if !is_time(get(&object.spec, "rollout.after")) {
         "spec.rollout.after is no time such as 2027-03-01T22:00:00Z".to_owned()
@@ -97,27 +213,4 @@ fn fault(manifest: &Manifest, object: &Object) -> Option<String> {
         return None;
     };
     Some(format!("in {id}, {wrong}"))
-}
-
-fn left_out(object: &Object, manifest: &Manifest) -> Option<String> {
-    let given = &manifest.object;
-    // A fragment is meant to leave things out.
-    let required = ["selector", "machineTemplate", "infrastructureRef", "topology.classRef"];
-    required.iter().find(|path| !get(&given.spec, path).is_null())?;
-
-    let mut kept = object.spec.clone();
-    json_patch::merge(&mut kept, &given.spec);
-    let gone = differences("spec", &kept, &given.spec).into_iter().filter(|field| field.is_within(&WEIGHTY));
-    let mut fields: Vec<_> = gone.map(|difference| difference.field).collect();
-    let applied = object.annotation(LAST_APPLIED).and_then(|text| serde_json::from_str::<Value>(text).ok());
-    if applied.is_some_and(|applied| !applied["spec"]["replicas"].is_null()) && given.spec["replicas"].is_null() {
-        fields.push("spec.replicas".to_owned());
-    }
-    let settings = object.our_annotations().into_keys().filter(|key| key.starts_with(names::PREFIX));
-    let is_mentioned = |key: &String| given.annotation(key).is_some() || manifest.removed.contains(key);
-    fields.extend(settings.filter(|key| key != names::APPROVED && !is_mentioned(key)));
-    (!fields.is_empty()).then(|| {
-        let (id, fields) = (manifest.id(), some_of(fields));
-        format!("{id} keeps {fields}, which its manifest leaves out. Your tool may remove what it once applied.")
-    })
 }

@@ -1,6 +1,5 @@
 use serde_json::json;
 
-use super::files::parse;
 use super::*;
 use crate::capi::kind;
 
@@ -30,13 +29,25 @@ fn specs(bytes: impl AsRef<[u8]>) -> Vec<serde_json::Value> {
     parse("f", bytes.as_ref()).unwrap().into_iter().map(|manifest| manifest.object.spec).collect()
 }
 
-/// The pool after an edit, and the note on it.
-fn edited(edit: &str) -> anyhow::Result<(Object, Option<String>)> {
-    let (mut objects, mut note) = (Objects::new(), None);
-    for manifest in parse("base", POOL.as_bytes())?.into_iter().chain(parse("edit", edit.as_bytes())?) {
-        note = overlay(&mut objects, &manifest)?;
+/// The pool after an edit, and the fields that it keeps in doubt.
+fn applied_over(base: &str, edit: &str, left_out: LeftOut) -> anyhow::Result<(Object, Vec<String>)> {
+    let (mut server, mut kept) = (Server::default(), Vec::new());
+    for manifest in parse("base", base.as_bytes())?.into_iter().chain(parse("edit", edit.as_bytes())?) {
+        kept = server.apply(&manifest, left_out)?;
     }
-    Ok((objects.remove(&Id::new(&kind::POOL, "", "web")).unwrap(), note))
+    Ok((server.objects.remove(&Id::new(&kind::POOL, "", "web")).unwrap(), kept))
+}
+
+fn edited(edit: &str) -> anyhow::Result<(Object, Vec<String>)> {
+    applied_over(POOL, edit, LeftOut::Kept)
+}
+
+/// The pool as it is saved from a cluster, with more metadata.
+fn saved(metadata: serde_json::Value) -> String {
+    let mut pool: serde_json::Value = serde_saphyr::from_str(POOL).unwrap();
+    pool["metadata"]["uid"] = "1".into();
+    json_patch::merge(&mut pool, &serde_json::Value::from_iter([("metadata", metadata)]));
+    pool.to_string()
 }
 
 fn refusal(text: &str) -> String {
@@ -76,34 +87,57 @@ fn v1beta1_reads_as_v1beta2() {
 
     let plane = |spec: &str| {
         let head = "apiVersion: controlplane.cluster.x-k8s.io/v1beta1\nkind: KubeadmControlPlane\nmetadata: {name: cp}";
-        specs(format!("{head}\nspec: {{kubeadmConfigSpec: {{{spec}}}}}"))
+        specs(format!("{head}\nspec: {{kubeadmConfigSpec: {{{spec}}}}}")).remove(0)
     };
-    assert_eq!(
-        plane("format: cloud-config, clusterConfiguration: {apiServer: {extraArgs: {v: '2', profiling: 'false'}}}"),
+    let (old, new) = (
         plane(
-            "clusterConfiguration: {apiServer: {extraArgs: [{name: profiling, value: 'false'}, {name: v, value: '2'}]}}"
+            "format: cloud-config, files: [{path: a, append: false}], clusterConfiguration: {apiServer: {extraArgs: {v: '2', profiling: 'false'}}}",
+        ),
+        plane(
+            "files: [{path: a}],
+            clusterConfiguration: {apiServer: {extraArgs: [{name: profiling, value: 'false'}, {name: v, value: '2'}]}}",
         ),
     );
+    assert_eq!(fields::differences("spec", &old, &new), []);
 }
 
 #[test]
-fn what_an_edit_leaves_out_stays() {
-    let (pool, note) = edited(&format!("{HEAD}metadata:\n  name: web\n  annotations:\nspec:\n  replicas:\n")).unwrap();
-    assert_eq!((&pool.spec, pool.annotation("capi-pacer.io/soak"), note), (&specs(POOL)[0], Some("5m"), None));
-}
+fn what_a_fragment_leaves_out_stays_and_what_it_nulls_goes() {
+    let (pool, _) = edited(&format!("{HEAD}metadata:\n  name: web\n  annotations:\nspec:\n  replicas:\n")).unwrap();
+    assert_eq!((&pool.spec, pool.annotation("capi-pacer.io/soak")), (&specs(POOL)[0], Some("5m")));
 
-#[test]
-fn a_whole_manifest_that_drops_a_weighty_field_gets_a_note() {
-    let (pool, note) =
-        edited(&POOL.replace("failureDomain: rack-1", "").replace("capi-pacer.io/soak: 5m", "")).unwrap();
-    assert_eq!(pool.spec, specs(POOL)[0]);
-    assert!(note.unwrap().contains("keeps spec.template.spec.failureDomain, capi-pacer.io/soak,"));
-
-    let (pool, note) = edited(&POOL.replace("rack-1", "null").replace("5m", "null")).unwrap();
+    let (pool, kept) = edited(&POOL.replace("rack-1", "null").replace("5m", "null")).unwrap();
     assert_eq!(
-        (pool.spec["template"]["spec"].get("failureDomain"), pool.our_annotations().len(), note),
-        (None, 0, None)
+        (pool.spec["template"]["spec"].get("failureDomain"), pool.our_annotations().len(), kept.len()),
+        (None, 0, 0)
     );
+}
+
+#[test]
+fn a_tool_removes_just_the_fields_that_it_applied() {
+    let owner = |manager, operation, version, spec| json!({"manager": manager, "operation": operation, "apiVersion": version, "fieldsV1": {"f:spec": spec}});
+    let domain = json!({"f:template": {"f:spec": {"f:failureDomain": {}}}});
+    let all =
+        json!({"f:clusterName": {}, "f:replicas": {}, "f:template": {"f:spec": {".": {}, "f:failureDomain": {}}}});
+    let flux = owner("kustomize-controller", "Apply", "v1beta2", all.clone());
+    let by_hand = owner("kubectl-edit", "Update", "v1beta2", domain);
+    let old_shape = json!({"f:clusterName": {}, "f:strategy": {"f:rollingUpdate": {"f:maxSurge": {}}}});
+    let last_applied = json!({"kubectl.kubernetes.io/last-applied-configuration": r#"{"spec": {"replicas": 3}}"#});
+    // The failure domain, the replicas, maxSurge, and how many fields are in doubt.
+    for (metadata, outcome) in [
+        (json!({"managedFields": [flux]}), json!([null, 1, 0, 0])),
+        (json!({"managedFields": [flux, by_hand]}), json!(["rack-1", 1, 0, 0])),
+        (json!({"managedFields": [owner("helm", "Update", "v1beta2", all.clone())]}), json!([null, 1, 0, 0])),
+        (json!({"managedFields": [owner("kubectl", "Apply", "v1beta1", old_shape)]}), json!(["rack-1", 3, null, 0])),
+        (json!({"annotations": last_applied}), json!(["rack-1", 1, 0, 0])),
+        (json!({"managedFields": [owner("kubectl-create", "Update", "v1beta2", all)]}), json!(["rack-1", 3, 0, 1])),
+    ] {
+        let less = POOL.replace("failureDomain: rack-1", "").replace("replicas: 3", "").replace("maxSurge: 0", "");
+        let (pool, kept) = applied_over(&saved(metadata.clone()), &less, LeftOut::RemovedIfApplied).unwrap();
+        let paths = ["template.spec.failureDomain", "replicas", "rollout.strategy.rollingUpdate.maxSurge"];
+        let [domain, replicas, surge] = paths.map(|path| fields::get(&pool.spec, path));
+        assert_eq!(json!([domain, replicas, surge, kept.len()]), outcome, "{metadata}");
+    }
 }
 
 #[test]
@@ -151,7 +185,9 @@ fn a_folder_is_read_by_name_and_one_with_nothing_is_refused() {
     {
         std::fs::write(paths[0].join(file), POOL.replace("name: web\n", &format!("name: {name}\n"))).unwrap();
     }
-    let names = |recursive| read(&paths, recursive).unwrap().iter().map(|m| m.id().name).collect::<Vec<_>>();
+    let names =
+        |recursive| read(&paths, recursive).unwrap()[0].manifests.iter().map(|m| m.id().name).collect::<Vec<_>>();
     assert_eq!(names(false), ["a", "b"]);
+    assert!(read(&paths, false).unwrap()[0].passed_over.as_ref().unwrap().ends_with("c.json"));
     assert_eq!(names(true), ["a", "b", "c"]);
 }

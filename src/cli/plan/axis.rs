@@ -49,6 +49,7 @@ impl<'a> Axis<'a> {
         let step = STEPS.into_iter().find(fits).unwrap_or((self.seconds / most / DAY + 1) * DAY);
         let format = match step {
             ..60 => "%H:%M:%S",
+            _ if self.seconds >= 300 * DAY => "%b %Y",
             DAY.. => "%-d %b",
             _ if self.seconds >= DAY => "%a %H:%M",
             _ => "%H:%M",

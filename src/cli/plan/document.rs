@@ -1,10 +1,14 @@
 //! What `plan` knows. These types are its `-o json` and `-o yaml`: add to them, but never rename.
 
 use jiff::Timestamp;
+use pacer_core::text::plain;
 use serde::Serialize;
 
+use crate::cli::page::harmless;
 use crate::cli::times::Times;
+use crate::manifests::Id;
 use crate::manifests::fields::Difference;
+use crate::manifests::namespaces::UNNAMED;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,7 +24,48 @@ pub struct Plan {
     /// Each is enough by itself, and has no step to spare.
     pub remedies: Vec<Remedy>,
     pub times: Times,
+    /// Those that are added or removed, and have no lane.
+    pub objects: Vec<OtherObject>,
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    /// Why the change fails, apart from what stops a lane.
+    pub problems: Vec<Problem>,
+    /// Where the change may do more than is shown, and how to settle that.
+    pub doubts: Vec<String>,
+    /// What was assumed, or may surprise.
     pub notes: Vec<String>,
+    /// A `MachinePool` changes, whose Machines are not forecast.
+    #[serde(skip)]
+    pub leaves_out_machines: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    pub reason: &'static str,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct OtherObject {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub fate: Fate,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Fate {
+    Added,
+    Removed,
+    #[default]
+    Stays,
 }
 
 #[derive(Debug, Serialize)]
@@ -50,9 +95,17 @@ pub struct Lane {
     pub cluster: String,
     pub kind: String,
     pub name: String,
+    /// Its name, with what it is if another lane of its Cluster has the same.
+    #[serde(skip)]
+    pub label: String,
+    pub fate: Fate,
     pub paced: bool,
     /// Whether it has Machines to replace, even if it never gets to.
     pub rolls: bool,
+    /// Why it is not sure to roll. The forecast takes it that it does.
+    pub doubt: Option<String>,
+    /// The versions that it rolls to, one after the other, in a chained upgrade.
+    pub steps: Vec<String>,
     pub causes: Vec<Difference>,
     pub in_place: Vec<Difference>,
     pub created: u32,
@@ -107,11 +160,33 @@ impl Lane {
     }
 
     pub fn home(&self) -> String {
-        format!("{}/{}", self.namespace, self.cluster)
+        if self.namespace.is_empty() { self.cluster.clone() } else { format!("{}/{}", self.namespace, self.cluster) }
     }
 }
 
+impl Findings {
+    pub fn fail(&mut self, reason: &'static str, id: &Id, message: &str) {
+        let (kind, namespace, name) = (id.kind.to_string(), namespace(&id.namespace), plain(&id.name));
+        self.problems.push(Problem { reason, kind, namespace, name, message: harmless(message) });
+    }
+}
+
+/// Empty where the files name none.
+pub fn namespace(name: &str) -> String {
+    if name == UNNAMED { String::new() } else { plain(name) }
+}
+
 impl Plan {
+    /// Whether all that it could say is that nothing changes, and that on a guess.
+    pub fn is_inconclusive(&self) -> bool {
+        self.paced.finish.is_some() && !self.findings.doubts.is_empty() && !self.lanes.iter().any(Lane::moves)
+    }
+
+    /// Whether the change goes ahead as far as to have a timeline.
+    pub fn has_timeline(&self) -> bool {
+        self.findings.problems.is_empty() && self.lanes.iter().any(Lane::moves)
+    }
+
     pub fn approvals_of<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a Approval> {
         self.approvals
             .iter()

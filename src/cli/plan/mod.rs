@@ -1,51 +1,66 @@
 //! `plan`: the present and the manifests make a proposal, the proposal is forecast, and the forecast
 //! is reported as a document, which is printed or drawn.
 
+mod assume;
 mod axis;
 mod causes;
+mod change;
 mod document;
+mod hosts;
 mod live;
+mod markdown;
 mod objects;
 mod offline;
+mod problems;
 mod proposal;
+mod prune;
 mod remedy;
 mod render;
 mod report;
+mod standalone;
 mod svg;
 mod topology;
+mod unforecast;
 mod words;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use clap::Args;
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use self::document::Findings;
+use self::prune::Prune;
 use super::exit::Exit;
-use super::output::Output;
+use super::output::{self, Output};
 use super::{connection, times};
 use crate::capi::Store;
-use crate::manifests::{self, Objects};
+use crate::manifests::{self, Server};
 
 #[derive(Args, Debug)]
-#[command(after_help = "Exit codes: 0 it finishes, 1 error, 6 it cannot finish.
+#[command(after_help = "Exit codes: 0 it finishes, 1 error or it cannot tell, 6 it cannot finish.
 
 Examples:
   capi-pacer plan -n prod -f upgrade.yaml --svg upgrade.svg
   helm template prod ./chart | capi-pacer plan -n prod -f -
-  capi-pacer plan --offline -f saved.yaml -f upgrade.yaml")]
+  capi-pacer plan --offline -f saved.yaml -f upgrade.yaml
+  capi-pacer plan --offline -R -f main/ -f branch/ -o markdown")]
 pub struct Plan {
-    /// Manifests to lay over what exists: a file, a folder, or - for standard input
+    /// Manifests to apply: a file, a folder, or - for standard input
     #[arg(long = "filename", short = 'f', value_name = "PATH")]
     files: Vec<PathBuf>,
     /// Read the folders within a folder too
     #[arg(long, short = 'R')]
     recursive: bool,
-    /// Use no cluster: an object's saved or first copy is the present, and later ones are edits
+    /// Use no cluster: the first -f, or what was saved from a cluster, is the present
     #[arg(long, requires = "files")]
     offline: bool,
+    /// What is removed if the manifests leave it out; by default as they suggest
+    #[arg(long, value_name = "WHAT", requires = "files", ignore_case = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "all")]
+    prune: Option<Prune>,
     /// When the edits are made, such as "2027-03-01 22:00"; by default now
     #[arg(long, value_name = "TIME", value_parser = start)]
     start: Option<Timestamp>,
@@ -55,44 +70,70 @@ pub struct Plan {
     /// Also draw the timeline into this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-    #[command(flatten)]
-    output: Output,
+    /// The form of the output
+    #[arg(long = "output", short = 'o', value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    format: Format,
     #[command(flatten)]
     times: times::Flags,
     #[command(flatten)]
     connection: connection::Flags,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Text,
+    Markdown,
+    Json,
+    Yaml,
+}
+
 /// What exists before the edits.
+#[derive(Default)]
 struct Present {
-    /// Whole, so that they can be edited and compared.
-    objects: Objects,
+    /// With whole objects, so that they can be edited and compared.
+    server: Server,
     /// All else that a live cluster has.
     store: Option<Store>,
+    /// It was read from folders alone.
+    is_checkout: bool,
     /// Those to forecast; none for all.
     namespaces: BTreeSet<String>,
     /// The same, in words.
     place: String,
-    notes: Vec<String>,
+    findings: Findings,
+}
+
+impl Present {
+    fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.contains(namespace)
+    }
 }
 
 impl Plan {
     pub async fn run(self) -> Result<Exit> {
-        let mut manifests = manifests::read(&self.files, self.recursive)?;
+        let mut inputs = manifests::read(&self.files, self.recursive)?;
+        let namespace = self.connection.named_namespace()?;
         let present = if self.offline {
-            offline::read(&mut manifests, self.connection.named_namespace()?)?
+            offline::read(&mut inputs, namespace)?
         } else {
-            live::read(&self.connection.connect().await?, &mut manifests).await?
+            live::read(&self.connection.connect().await?, namespace.is_some(), &mut inputs).await?
         };
         let start = self.start.unwrap_or_else(Timestamp::now);
-        let mut proposal = proposal::propose(present, &manifests, start)?;
+        let mut proposal = proposal::propose(present, &inputs, self.prune, start)?;
         proposal.site.max_rebuilds = Some(self.max_rebuilds).filter(|limit| *limit > 0);
-        let (plan, zone) = (report::plan(&proposal, self.times, start), TimeZone::system());
+        let (plan, zone) = (report::plan(proposal, self.times, start), TimeZone::system());
         if let Some(file) = &self.svg {
             std::fs::write(file, svg::draw(&plan, &zone))
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
-        self.output.print(&plan, || render::render(&plan, &zone).join("\n"))?;
+        let print = |format| Output { format }.print(&plan, || render::render(&plan, &zone).join("\n"));
+        match self.format {
+            Format::Text => print(output::Format::Text)?,
+            Format::Markdown => output::print(&markdown::write(&plan, &zone))?,
+            Format::Json => print(output::Format::Json)?,
+            Format::Yaml => print(output::Format::Yaml)?,
+        }
+        ensure!(!plan.is_inconclusive(), "cannot tell what changes: {}", plan.findings.doubts[0]);
         Ok(if plan.paced.finish.is_some() { Exit::Success } else { Exit::CannotFinish })
     }
 }

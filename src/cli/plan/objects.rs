@@ -10,12 +10,25 @@ use crate::capi::{Object, kind};
 use crate::manifests::fields::get;
 use crate::manifests::{Id, Objects, is_control_plane};
 
+const ASSUMED: &str = "assumed";
+
 /// An object that no file has.
 pub fn assumed(id: &Id, labels: &[(&str, &str)], spec: Value) -> Object {
     let mut object = Object { spec, ..Object::default() };
     (object.metadata.name, object.metadata.namespace) = (Some(id.name.clone()), Some(id.namespace.clone()));
     object.metadata.labels = Some(labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect());
+    object.metadata.resource_version = Some(ASSUMED.to_owned());
     object
+}
+
+pub fn is_assumed(object: &Object) -> bool {
+    object.metadata.resource_version.as_deref() == Some(ASSUMED)
+}
+
+/// A pool that no file has, whose Machines are made from this template.
+pub fn assumed_pool(id: &Id, labels: &[(&str, &str)], cluster: &str, template: &Id) -> Object {
+    let machine = json!({"spec": {"infrastructureRef": template.reference()}});
+    assumed(id, labels, json!({"clusterName": cluster, "template": machine}))
 }
 
 /// The status of a control plane that is as its spec asks.
@@ -38,15 +51,13 @@ pub fn set_for(pool: &Object, name: &str, revision: u64) -> Object {
     set
 }
 
-/// The templates that a pool, a set or a control plane makes its Machines from.
-pub fn templates_of(id: &Id, object: &Object) -> impl Iterator<Item = Id> + use<> {
-    const PATHS: [&str; 4] = [
-        "template.spec.infrastructureRef",
-        "template.spec.bootstrap.configRef",
-        "machineTemplate.spec.infrastructureRef",
-        "infrastructureTemplate",
-    ];
-    PATHS.map(|path| id.follow(get(&object.spec, path))).into_iter().flatten()
+/// The set of a pool at rest.
+pub fn resting_set(pool: &Object) -> (Id, Object) {
+    let revision = pool.annotation(names::REVISION).and_then(|text| text.parse().ok()).unwrap_or(1);
+    let mut set = set_for(pool, &format!("{}-r{revision}", pool.name()), revision);
+    set.spec["replicas"] = pool.spec["replicas"].clone();
+    set.metadata.creation_timestamp = rolls_after(pool).filter(|after| *after <= Timestamp::now()).map(Into::into);
+    (Id::of(&kind::SET, &set), set)
 }
 
 pub fn check_size(objects: &Objects) -> Result<()> {

@@ -1,181 +1,95 @@
-//! The present, from files alone. What they do not tell is taken to be at rest, and the plan says so.
+//! The present, from files alone: which of the inputs tell it, and which are the change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::mem::take;
 
-use anyhow::Result;
-use pacer_core::model::{Claim, Cluster, HostPhase, Machine, Site};
-use pacer_core::text::{plain, some_of};
-use serde_json::json;
+use anyhow::{Result, ensure};
 
-use super::objects::{assumed, at_rest, check_size, rolls_after, set_for, templates_of};
-use super::{Present, topology};
-use crate::capi::{Object, kind};
-use crate::manifests::fields::take;
-use crate::manifests::{Id, Manifest, Objects, is_control_plane, is_template, of_kind, overlay};
+use super::{Present, assume};
+use crate::capi::kind;
+use crate::manifests::{Id, Input, LeftOut, Manifest, is_control_plane, is_saved, namespaces};
 
-/// Takes from the manifests those that tell the present, and leaves the edits. An object's saved
-/// copy is its present; failing that, its first.
-pub fn read(manifests: &mut Vec<Manifest>, namespace: Option<String>) -> Result<Present> {
-    let named: BTreeSet<_> = manifests.iter().filter_map(|m| m.object.metadata.namespace.clone()).collect();
-    let default = namespace.as_ref().or(named.first().filter(|_| named.len() == 1)).map_or("default", String::as_str);
-    for manifest in &mut *manifests {
-        manifest.object.metadata.namespace.get_or_insert_with(|| default.to_owned());
+/// Takes from the inputs those that tell the present, and leaves the change.
+pub fn read(inputs: &mut Vec<Input>, namespace: Option<String>) -> Result<Present> {
+    match &namespace {
+        Some(namespace) => namespaces::give(inputs, namespace),
+        None => namespaces::find(inputs, [].into_iter())?,
     }
-    manifests.sort_by_key(|manifest| !manifest.is_saved());
-    let has_saved_pools = manifests.iter().any(|manifest| manifest.kind == kind::POOL && manifest.is_saved());
-
-    let mut objects = Objects::new();
-    for manifest in std::mem::take(manifests) {
-        let is_new_pool = has_saved_pools && manifest.kind == kind::POOL && !manifest.is_saved();
-        let is_edited_class = manifest.kind == kind::CLASS && !manifest.is_saved();
-        if is_new_pool || is_edited_class || objects.contains_key(&manifest.id()) {
-            manifests.push(manifest);
-        } else if manifest.kind != kind::CLASS {
-            overlay(&mut objects, &manifest)?;
-        }
-    }
-    let mut notes = assume_clusters(&mut objects);
-    notes.extend(topology::assume_members(&mut objects));
-    check_size(&objects)?;
-    notes.extend(assume_sets(&mut objects));
-    notes.extend(assume_machines(&mut objects));
-    notes.extend(assume_templates(&mut objects, manifests));
     let place = namespace.as_ref().map_or("the files".to_owned(), |namespace| format!("namespace {namespace}"));
-    Ok(Present { objects, store: None, namespaces: namespace.into_iter().collect(), place, notes })
-}
+    let mut present = Present { namespaces: namespace.into_iter().collect(), place, ..Present::default() };
 
-fn note(what: &str, about: impl IntoIterator<Item = impl AsRef<str>>, so: &str) -> Option<String> {
-    let about = some_of(about.into_iter().map(|name| plain(name.as_ref())));
-    (!about.is_empty()).then(|| format!("The files have no {what} {about}, so {so}."))
-}
-
-fn assume_clusters(objects: &mut Objects) -> Vec<String> {
-    let named = of_kind(objects, &kind::POOL)
-        .filter_map(|(id, pool)| Some(Id::new(&kind::CLUSTER, &id.namespace, pool.spec["clusterName"].as_str()?)));
-    let missing: BTreeSet<_> = named.filter(|id| !objects.contains_key(id)).collect();
-    objects.extend(missing.iter().map(|id| (id.clone(), assumed(id, &[], json!({})))));
-
-    let planes: BTreeSet<_> = objects.keys().filter(|id| is_control_plane(&id.kind)).cloned().collect();
-    let mut headless = Vec::new();
-    for (id, object) in objects.iter_mut() {
-        if id.kind == kind::CLUSTER
-            && id.follow(&object.spec["controlPlaneRef"]).is_some_and(|id| !planes.contains(&id))
-        {
-            take(&mut object.spec, "controlPlaneRef");
-            headless.extend(object.spec["topology"].is_null().then(|| id.name.clone()));
-        } else if planes.contains(id) && object.status.is_null() {
-            object.status = at_rest(&object.spec);
-        }
-    }
-    let missing = note("Cluster", missing.iter().map(|id| &id.name), "it has no settings and no control plane");
-    missing.into_iter().chain(note("control plane of", headless, "it is taken to be idle")).collect()
-}
-
-fn assume_sets(objects: &mut Objects) -> Option<String> {
-    let owner = |(id, set): (&Id, &Object)| {
-        Some(Id::new(&kind::POOL, &id.namespace, &set.owner("MachineDeployment", kind::POOL_LABEL)?))
+    let saved = take_first_copies(inputs, |manifest| is_saved(&manifest.object));
+    let has_saved_site =
+        saved.iter().any(|m| [kind::CLUSTER, kind::POOL].contains(&m.kind) || is_control_plane(&m.kind));
+    let written = match inputs.len() {
+        _ if has_saved_site => Vec::new(),
+        0 | 1 => take_first_copies(inputs, |_| true),
+        _ => take_earlier_inputs(inputs, &mut present)?,
     };
-    let owners: BTreeSet<_> = of_kind(objects, &kind::SET).filter_map(owner).collect();
-    let bare: Vec<_> = of_kind(objects, &kind::POOL).filter(|(id, _)| !owners.contains(id)).collect();
-    let note = note("MachineSet of", bare.iter().map(|(id, _)| &id.name), "no rollout is taken to be under way");
-    let sets: Vec<_> = bare
-        .into_iter()
-        .map(|(id, pool)| {
-            let revision = pool.annotation(pacer_core::names::REVISION).and_then(|text| text.parse().ok()).unwrap_or(1);
-            let mut set = set_for(pool, &format!("{}-r{revision}", id.name), revision);
-            set.spec["replicas"] = pool.spec["replicas"].clone();
-            let met = rolls_after(pool).filter(|after| *after <= jiff::Timestamp::now());
-            set.metadata.creation_timestamp = met.map(Into::into);
-            (Id::of(&kind::SET, &set), set)
-        })
-        .collect();
-    objects.extend(sets);
-    note
+    ensure!(
+        has_saved_site || !inputs.is_empty(),
+        "there is nothing to compare with; give the present first, as in `-f main/ -f branch/`, or a copy saved with \
+         `kubectl get -o yaml`, or leave out --offline"
+    );
+    for manifest in saved.iter().chain(&written) {
+        present.server.apply(manifest, LeftOut::RemovedIfApplied)?;
+    }
+    adopt_unseen(inputs, &mut present)?;
+    let edits: Vec<_> = inputs.iter().flat_map(|input| &input.manifests).collect();
+    assume::present(&mut present.server, &edits, &mut present.findings.notes)?;
+    Ok(present)
 }
 
-fn assume_machines(objects: &mut Objects) -> Option<String> {
-    // Each owner, as its namespace, Cluster and set; a control plane has no set.
-    let mut bare = BTreeMap::new();
-    let cluster_of = |object: &Object| object.spec["clusterName"].as_str().unwrap_or_default().to_owned();
-    for (id, set) in of_kind(objects, &kind::SET).filter(|(_, set)| set.spec["replicas"] != 0) {
-        let pool = set.owner("MachineDeployment", kind::POOL_LABEL).unwrap_or_else(|| id.name.clone());
-        bare.insert(
-            (id.namespace.clone(), cluster_of(set), Some(id.name.clone())),
-            (pool, set.spec["replicas"].as_u64()),
-        );
+fn take_first_copies(inputs: &mut Vec<Input>, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<Manifest> {
+    let (mut seen, mut taken) = (BTreeSet::new(), Vec::new());
+    for input in &mut *inputs {
+        taken.extend(input.manifests.extract_if(.., |manifest| is_wanted(manifest) && seen.insert(manifest.id())));
     }
-    for (id, cluster) in of_kind(objects, &kind::CLUSTER) {
-        let plane = id.follow(&cluster.spec["controlPlaneRef"]).and_then(|plane| objects.get(&plane));
-        // A hosted control plane has replicas too, but no machine template.
-        let has_machines = |plane: &&Object| templates_of(id, plane).next().is_some();
-        if let Some(plane) = plane.filter(has_machines) {
-            let replicas = plane.spec["replicas"].as_u64();
-            bare.insert((id.namespace.clone(), id.name.clone(), None), (plane.name().to_owned(), replicas));
-        }
-    }
-    for (id, machine) in of_kind(objects, &kind::MACHINE) {
-        let set = machine.owner("MachineSet", kind::SET_LABEL);
-        bare.remove(&(id.namespace.clone(), cluster_of(machine), set));
-    }
-    for ((namespace, cluster, set), (owner, replicas)) in &bare {
-        for number in 1..=replicas.unwrap_or(1) {
-            let id = Id::new(&kind::MACHINE, namespace, &format!("{}-{number}", set.as_ref().unwrap_or(owner)));
-            let label = set.as_ref().map_or((kind::CONTROL_PLANE_LABEL, ""), |set| (kind::SET_LABEL, set));
-            objects.insert(id.clone(), assumed(&id, &[label], json!({"clusterName": cluster})));
-        }
-    }
-    let mut silent: BTreeSet<_> = bare.into_values().map(|(owner, _)| owner).collect();
-    for (id, machine) in objects.iter_mut().filter(|(id, object)| id.kind == kind::MACHINE && object.status.is_null()) {
-        silent.extend(machine.label(kind::POOL_LABEL).map(str::to_owned));
-        machine.status = json!({"nodeRef": {"name": id.name}, "conditions": [{"type": "Available", "status": "True"}]});
-    }
-    note("Machine status for", silent, "every Machine is taken to be Available")
+    inputs.retain(|input| !input.manifests.is_empty());
+    taken
 }
 
-/// An edit that names a template which the files lack, though they have others of its kind, is a slip.
-fn assume_templates(objects: &mut Objects, edits: &[Manifest]) -> Option<String> {
-    let known: BTreeSet<_> = objects.keys().filter(|id| is_template(&id.kind)).map(|id| &id.kind).collect();
-    let in_use =
-        objects.iter().filter(|(id, _)| !is_template(&id.kind)).flat_map(|(id, object)| templates_of(id, object));
-    let edited = edits.iter().flat_map(|edit| {
-        let mut object = objects.get(&edit.id()).cloned().unwrap_or_default();
-        json_patch::merge(&mut object.spec, &edit.object.spec);
-        templates_of(&edit.id(), &object)
-    });
-    let needed = in_use.chain(edited.filter(|id| !known.contains(&id.kind)));
-    let missing: BTreeSet<_> = needed.filter(|id| !objects.contains_key(id)).collect();
-    objects.extend(missing.iter().map(|id| (id.clone(), assumed(id, &[], json!({})))));
-    let names: BTreeSet<_> = missing.iter().map(|id| &id.name).collect();
-    note("template", names, "each is taken to exist, and to fit any host")
+/// The change begins with the first input that repeats an object, or else is the last. A later input is
+/// of the present again if it repeats nothing and is itself repeated, as in `-f a -f a2 -f b -f b2`.
+fn take_earlier_inputs(inputs: &mut Vec<Input>, present: &mut Present) -> Result<Vec<Manifest>> {
+    let ids: Vec<BTreeSet<_>> = inputs.iter().map(|input| input.manifests.iter().map(Manifest::id).collect()).collect();
+    let shares = |position: usize, others: &[BTreeSet<Id>]| others.iter().any(|ours| !ours.is_disjoint(&ids[position]));
+    let repeats = |position| shares(position, &ids[..position]);
+    let change_begins = (0..ids.len()).find(|position| repeats(*position)).unwrap_or(ids.len() - 1);
+    let is_earlier =
+        |position| position < change_begins || (!repeats(position) && shares(position, &ids[position + 1..]));
+
+    let mut earlier = Vec::new();
+    for (position, input) in take(inputs).into_iter().enumerate() {
+        if is_earlier(position) { &mut earlier } else { &mut *inputs }.push(input);
+    }
+    if ids.len() > 2 {
+        let labels = |inputs: &[Input]| inputs.iter().map(|input| &*input.label).collect::<Vec<_>>().join(", ");
+        present.findings.notes.push(format!(
+            "The present is {}, and the change is {}.",
+            labels(&earlier),
+            labels(inputs)
+        ));
+    }
+    present.is_checkout = earlier.iter().all(|input| input.is_folder);
+    earlier.iter().try_for_each(|input| input.check_one_copy(|_| false))?;
+    Ok(earlier.into_iter().flat_map(|input| input.manifests).collect())
 }
 
-/// Seats each Machine that is up on a host, where the files have hosts but do not say who holds them.
-pub fn assume_hosts(site: &mut Site) -> Option<String> {
-    let Site { clusters, hosts, .. } = site;
-    let mut taken: BTreeSet<_> = clusters.iter().flat_map(Cluster::machines).filter_map(|m| m.host).collect();
-    let mut groups: Vec<(&Claim, &mut Vec<Machine>)> = Vec::new();
-    for cluster in clusters {
-        let plane = cluster.control_plane.iter_mut().map(|plane| (&plane.claim, &mut plane.machines));
-        let sets = cluster.pools.iter_mut().flat_map(|pool| &mut pool.sets);
-        let all = plane.chain(sets.map(|set| (&set.template.claim, &mut set.machines)));
-        groups.extend(all.filter_map(|(claim, machines)| Some((claim.as_ref()?, machines))));
-    }
-    // The choosy go first.
-    groups.sort_by_key(|(claim, _)| claim.selector.matches_everything());
-    let (tells_use, mut seated) = (hosts.iter().any(|host| host.in_use), false);
-    for (claim, machines) in groups {
-        let fits = |&index: &usize| {
-            let host = &hosts[index];
-            host.in_use == tells_use
-                && claim.sees(host)
-                && claim.selector.matches(&host.labels)
-                && !taken.contains(&index)
-        };
-        let seats: Vec<_> = (0..hosts.len()).filter(fits).collect();
-        for (machine, seat) in machines.iter_mut().filter(|m| m.provisioned && m.host.is_none()).zip(seats) {
-            (machine.host, hosts[seat].in_use, hosts[seat].phase) = (Some(seat), true, HostPhase::Provisioned);
-            seated |= taken.insert(seat);
+/// A Cluster or a control plane that the present refers to is not new, even if only the change has it.
+fn adopt_unseen(inputs: &[Input], present: &mut Present) -> Result<()> {
+    // Twice, since a Cluster refers to its control plane.
+    for _ in 0..2 {
+        let objects = &present.server.objects;
+        let referred =
+            objects.iter().filter_map(|(id, object)| id.cluster(object).or_else(|| id.control_plane(object)));
+        let mut unseen: BTreeSet<_> = referred.filter(|id| !objects.contains_key(id)).collect();
+        for manifest in inputs.iter().flat_map(|input| &input.manifests).filter(|m| unseen.remove(&m.id())) {
+            present.server.apply(manifest, LeftOut::Kept)?;
+            let doubt =
+                format!("The present has no copy of {}, so a change to it is not seen. Add one.", manifest.id());
+            present.findings.doubts.push(doubt);
         }
     }
-    seated.then(|| "The files do not say which Machine has which host, so each is given one that fits.".to_owned())
+    Ok(())
 }

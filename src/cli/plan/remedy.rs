@@ -1,20 +1,24 @@
 //! The remedies that the core finds, in words.
 
 use pacer_core::forecast::remedy::{self, Step, Steps};
-use pacer_core::forecast::{Edit, Forecast, Group, PoolId, Times};
+use pacer_core::forecast::{Forecast, Group, PoolId, Times};
 use pacer_core::model::{Claim, Site};
 use pacer_core::names::{FORGIVE, PREFIX};
 use pacer_core::text::{counted, some_of};
 
 use super::document::Remedy;
+use super::proposal::Proposal;
+use super::report::outcome;
 use crate::cli::page::harmless;
 use crate::cli::times::whole_second;
+use crate::manifests::namespaces::UNNAMED;
 
-pub fn find(site: &Site, edits: &[Edit], times: Times, blocked: &Forecast) -> Vec<Remedy> {
+pub fn find(proposal: &Proposal, times: Times, blocked: &Forecast) -> Vec<Remedy> {
+    let Proposal { site, edits, .. } = proposal;
     let worded = remedy::find(site, edits, times, blocked).into_iter().map(|found| Remedy {
         steps: phrases(site, &found.steps),
         finish: whole_second(found.outcome.end),
-        most_down: found.outcome.most_down,
+        most_down: outcome(proposal, &found.outcome).most_down,
     });
     let mut remedies: Vec<_> = worded.collect();
     remedies.dedup();
@@ -40,8 +44,12 @@ fn action_and_object(site: &Site, step: &Step, count: u32) -> (String, String) {
     match step {
         Step::AddHost(Claim { selector, namespace, .. }) => {
             let labels = if selector.matches_everything() { String::new() } else { format!(" with {selector}") };
-            let namespace = namespace.as_ref().map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
-            (format!("add {}{labels} in", counted(count, "host")), namespace)
+            let site = match namespace.as_deref() {
+                None => "in any namespace".to_owned(),
+                Some(UNNAMED) => "beside the others".to_owned(),
+                Some(name) => format!("in namespace {name}"),
+            };
+            (format!("add {}{labels}", counted(count, "host")), site)
         }
         Step::DeleteFirst(id) => (format!("set {PREFIX}replace: delete-first-if-no-spare on"), pool(id)),
         Step::ControlPlaneDeletesFirst(index) => ("set maxSurge: 0 on".to_owned(), plane(index)),

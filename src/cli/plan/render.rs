@@ -6,7 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::axis::Axis;
 use super::document::{Lane, Outcome, Plan};
-use super::words::{COMPARED, approvals, comparison, edit, headline, lasted, sources, verdict, waits_for};
+use super::words::{COMPARED, approvals, comparison, edit, failures, headline, lasted, other_objects, remarks};
+use super::words::{sources, verdict, waits_for};
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, WIDTH};
 
 /// The column at which the timeline starts.
@@ -29,10 +30,18 @@ pub fn render(plan: &Plan, zone: &TimeZone) -> Vec<String> {
         lanes.iter().for_each(|lane| changes(&mut page, lane));
         page.line(0);
     }
-    if plan.paced.end > plan.start {
+    if !plan.objects.is_empty() {
+        page.line(0).text(BOLD, "It also");
+        for line in other_objects(plan) {
+            page.line(2).text(PLAIN, &line);
+        }
+        page.line(0);
+    }
+    if plan.has_timeline() && plan.paced.end > plan.start {
         chart(&mut page, plan, &clusters, &Axis::of(plan, WIDTH - CHART - 1, zone));
     }
-    page.line(0).text(if plan.paced.finish.is_some() { GOOD.bold() } else { BAD }, &verdict(plan, zone));
+    let is_good = plan.paced.finish.is_some() && !plan.is_inconclusive();
+    page.line(0).text(if is_good { GOOD.bold() } else { BAD }, &verdict(plan, zone));
     for approval in approvals(plan, zone) {
         page.line(2).text(WAITING, &format!("{approval}."));
     }
@@ -40,21 +49,29 @@ pub fn render(plan: &Plan, zone: &TimeZone) -> Vec<String> {
         page.line(2).text(DIM, "The time that you take to approve comes on top.");
     }
     obstacles(&mut page, plan);
-    if plan.lanes.iter().any(Lane::moves) {
+    list(&mut page, "Not sure", &plan.findings.doubts);
+    if plan.has_timeline() {
         figures(&mut page, plan);
     }
-    for (position, note) in plan.notes.iter().enumerate() {
-        if position == 0 {
-            page.line(0).line(0).text(BOLD, "Notes");
-        }
-        page.line(2).text(DIM, "-").tab(4).text(PLAIN, note);
-    }
+    list(&mut page, "Notes", &plan.findings.notes);
     page.lines
 }
 
+fn list(page: &mut Page, heading: &str, items: &[String]) {
+    if !items.is_empty() {
+        page.line(0).line(0).text(BOLD, heading);
+    }
+    for item in items {
+        page.line(2).text(DIM, "-").tab(4).text(PLAIN, item);
+    }
+}
+
 fn changes(page: &mut Page, lane: &Lane) {
-    let style = if lane.rolls { MOVING } else { PLAIN };
-    page.line(2).text(BOLD, &lane.name).tab(CHART).text(style, &headline(lane));
+    let style = if lane.rolls || lane.moves() { MOVING } else { PLAIN };
+    page.line(2).text(BOLD, &lane.label).tab(CHART).text(style, &headline(lane));
+    for remark in remarks(lane) {
+        page.line(4).text(WAITING, &remark);
+    }
     for (fields, prefix, style) in [(&lane.causes, "", PLAIN), (&lane.in_place, "in place: ", DIM)] {
         for field in fields.iter().take(MOST_FIELDS) {
             page.line(4).text(style, &format!("{prefix}{}", edit(field)));
@@ -78,7 +95,7 @@ fn chart(page: &mut Page, plan: &Plan, clusters: &[&[Lane]], axis: &Axis) {
         if clusters.len() > 1 {
             page.line(0).text(DIM, &lanes[0].home());
         }
-        lanes.iter().filter(|lane| lane.moves()).for_each(|lane| row(page, BOLD, &lane.name, &bar(plan, lane, axis)));
+        lanes.iter().filter(|lane| lane.moves()).for_each(|lane| row(page, BOLD, &lane.label, &bar(plan, lane, axis)));
     }
     row(page, PLAIN, "Workers down", &levels(&plan.paced, axis, WAITING));
     row(page, DIM, "Cluster API alone", &levels(&plan.cluster_api_alone, axis, DIM));
@@ -139,10 +156,9 @@ fn row(page: &mut Page, style: Style, label: &str, cells: &[Cell]) {
 }
 
 fn obstacles(page: &mut Page, plan: &Plan) {
-    for lane in &plan.lanes {
-        let Some(obstacle) = &lane.obstacle else { continue };
-        page.line(2).text(BOLD, &lane.name).tab(CHART).text(BAD, &obstacle.reason);
-        page.line(4).text(PLAIN, &obstacle.message);
+    for (subject, reason, message) in failures(plan) {
+        page.line(2).text(BOLD, &subject).tab(CHART.max(subject.width() + 4).min(WIDTH / 2)).text(BAD, reason);
+        page.line(4).text(PLAIN, message);
     }
     for (position, remedy) in plan.remedies.iter().enumerate() {
         page.line(0).line(0).text(BOLD, if position == 0 { "It finishes if you" } else { "or if you" });

@@ -1,6 +1,7 @@
 //! From a proposal to the plan document, by way of its forecasts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast::{self, Forecast, Group, MachineSpan, Pacing, forecast_with_topologies};
@@ -8,10 +9,10 @@ use pacer_core::model::{Site, Stage};
 use pacer_core::settings::{self, Settings};
 use pacer_core::text::{plain, some_of};
 
-use super::document::{Approval, Lane, Level, Obstacle, Outcome, Plan, Span};
+use super::causes::Change;
+use super::document::{Approval, Lane, Level, Obstacle, Outcome, Plan, Span, namespace};
 use super::proposal::Proposal;
-use super::remedy;
-use crate::capi::kind;
+use super::{problems, remedy, standalone};
 use crate::cli::output::API_VERSION;
 use crate::cli::page::harmless;
 use crate::cli::times::{Flags, Times, whole_second};
@@ -19,8 +20,9 @@ use crate::cli::times::{Flags, Times, whole_second};
 /// A shorter pause is the controllers handing over, and no wait worth showing.
 const BLINK: SignedDuration = SignedDuration::from_secs(5);
 
-pub fn plan(proposal: &Proposal, flags: Flags, start: Timestamp) -> Plan {
-    let Proposal { site, edits, .. } = proposal;
+pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
+    let (mut findings, objects) = (take(&mut proposal.findings), take(&mut proposal.objects));
+    let proposal @ Proposal { site, edits, .. } = &proposal;
     let (times, start) = (Times::of(site, flags), whole_second(start));
     let [paced, alone] = [Pacing::Paced, Pacing::ClusterApiAlone]
         .map(|pacing| forecast_with_topologies(site, edits, times.for_forecast(), pacing, start));
@@ -31,72 +33,103 @@ pub fn plan(proposal: &Proposal, flags: Flags, start: Timestamp) -> Plan {
     });
     let approval = |stop: &forecast::Approval| {
         let cluster = &site.clusters[stop.pool.0];
-        let (namespace, pool) = (plain(&cluster.namespace), plain(&cluster.pools[stop.pool.1].name));
+        let (namespace, pool) = (namespace(&cluster.namespace), plain(&cluster.pools[stop.pool.1].name));
         Approval { namespace, pool, at: whole_second(stop.at), revision: stop.revision, canary: stop.canary }
     };
+    problems::of_settings(site, &paced, &mut findings);
+    findings.notes.extend(notes(site, &paced));
+    for sentences in [&mut findings.notes, &mut findings.doubts] {
+        let mut seen = BTreeSet::new();
+        *sentences = sentences.iter().map(|text| harmless(text)).filter(|text| seen.insert(text.clone())).collect();
+    }
+    // No remedy for a lane would get past a problem.
+    let is_sound = findings.problems.is_empty();
     Plan {
         api_version: API_VERSION,
         kind: "Plan",
         start,
-        paced: outcome(&paced),
-        cluster_api_alone: outcome(&alone),
+        paced: Outcome { finish: paced.finish().filter(|_| is_sound).map(whole_second), ..outcome(proposal, &paced) },
+        cluster_api_alone: outcome(proposal, &alone),
         lanes: lanes.into_iter().map(|forecast| lane(proposal, forecast)).collect(),
-        approvals: paced.approvals.iter().map(approval).collect(),
-        remedies: remedy::find(site, edits, times.for_forecast(), &paced),
+        approvals: paced.approvals.iter().filter(|_| is_sound).map(approval).collect(),
+        remedies: if is_sound { remedy::find(proposal, times.for_forecast(), &paced) } else { Vec::new() },
         times,
-        notes: proposal.notes.iter().cloned().chain(notes(site, &paced)).map(|note| harmless(&note)).collect(),
+        objects,
+        findings,
     }
 }
 
-fn outcome(forecast: &Forecast) -> Outcome {
+pub fn outcome(proposal: &Proposal, forecast: &Forecast) -> Outcome {
     let mut changes = BTreeMap::<Timestamp, i64>::new();
     for lane in forecast.lanes.iter().filter(|lane| matches!(lane.group, Group::Pool(_))) {
         let mut before = 0;
-        for &(at, down) in &lane.down {
+        for (at, down) in down(proposal, lane) {
             *changes.entry(at).or_default() += i64::from(down) - std::mem::replace(&mut before, down.into());
         }
     }
     let levels = changes.into_iter().filter(|(_, change)| *change != 0).scan(0, |sum, (at, change)| {
         *sum += change;
-        Some(Level { from: whole_second(at), workers: u32::try_from(*sum).unwrap_or(0) })
+        Some((at, u32::try_from(*sum).unwrap_or(0)))
     });
+    let levels: Vec<_> = levels.collect();
+    let ends = levels.iter().skip(1).map(|(at, _)| *at).chain([forecast.end]);
+    let lost =
+        levels.iter().zip(ends).map(|(&(from, down), to)| to.duration_since(from).as_secs_f64() * f64::from(down));
     Outcome {
         finish: forecast.finish().map(whole_second),
         end: whole_second(forecast.end),
-        most_down: forecast.most_down,
-        node_hours_lost: (forecast.node_time_lost.as_secs_f64() / 36.0).round() / 100.0,
-        down: levels.collect(),
+        most_down: levels.iter().map(|(_, down)| *down).max().unwrap_or(0),
+        node_hours_lost: (lost.fold(0.0, |sum, seconds| sum + seconds) / 36.0).round() / 100.0,
+        down: levels.into_iter().map(|(at, workers)| Level { from: whole_second(at), workers }).collect(),
     }
+}
+
+/// A forecast counts all that a lane lacks of its replicas. But a Machine that it is yet to grow by was never up.
+fn down(proposal: &Proposal, lane: &forecast::Lane) -> impl Iterator<Item = (Timestamp, u32)> {
+    let growth = proposal.changes.get(&lane.group).map_or(0, |change| change.growth);
+    let at_first = lane.down.first().map_or(0, |(_, lacking)| *lacking);
+    lane.down.iter().scan(at_first, move |least, &(at, lacking)| {
+        *least = lacking.min(*least);
+        Some((at, lacking.saturating_sub(growth.saturating_sub(at_first - *least))))
+    })
 }
 
 fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
     let cluster = &proposal.site.clusters[lane.group.cluster()];
     let (kind, name, paced) = match (lane.group, &cluster.control_plane) {
         (Group::Pool((_, pool)), _) => {
-            (&*kind::POOL.name, &*cluster.pools[pool].name, cluster.pools[pool].is_enabled())
+            let pool = &cluster.pools[pool];
+            let machine = standalone::machine_name(&pool.name).map(|name| ("Machine", name, false));
+            machine.unwrap_or(("MachineDeployment", &pool.name, pool.is_enabled()))
         }
         (Group::ControlPlane(_), plane) => {
             plane.as_ref().map_or(("", "", false), |plane| (&plane.kind, &plane.name, false))
         }
     };
-    let change = proposal.changes.get(&lane.group);
-    let causes = change.map(|change| change.causes.clone()).unwrap_or_default();
+    let Change { fate, causes, in_place, doubt, steps, .. } =
+        proposal.changes.get(&lane.group).cloned().unwrap_or_default();
+    let has_namesake =
+        matches!(lane.group, Group::ControlPlane(_)) && cluster.pools.iter().any(|pool| pool.name == name);
     let is_under_way = lane.group == Group::ControlPlane(lane.group.cluster())
         && cluster.control_plane.as_ref().is_some_and(|plane| plane.rolling.is_some());
     Lane {
-        namespace: plain(&cluster.namespace),
+        namespace: namespace(&cluster.namespace),
         cluster: plain(&cluster.name),
         kind: plain(kind),
         name: plain(name),
+        label: if has_namesake { format!("{} (control plane)", plain(name)) } else { plain(name) },
+        fate,
         paced,
+        doubt: doubt.as_deref().map(harmless),
+        steps: steps.iter().map(|step| plain(step)).collect(),
         rolls: is_under_way || !causes.is_empty(),
         causes,
-        in_place: change.map(|change| change.in_place.clone()).unwrap_or_default(),
+        in_place,
         created: lane.created,
         deleted: lane.deleted,
         start: lane.active.as_ref().map(|active| whole_second(active.from)),
         end: lane.active.as_ref().map(|active| whole_second(active.to)),
-        most_down: lane.most_down(),
+        most_down: down(proposal, lane).map(|(_, down)| down).max().unwrap_or(0),
         obstacle: lane.obstacle.as_ref().map(obstacle),
         spans: spans(lane),
     }
@@ -159,7 +192,6 @@ fn notes(site: &Site, forecast: &Forecast) -> Vec<String> {
             let lane = forecast.lane(Group::Pool((index, position)));
             notes.extend(settings::idle_on_pool(pool));
             if pool.is_enabled() && lane.is_some_and(|lane| lane.obstacle.is_none()) {
-                notes.extend(settings.problems);
                 queried.extend(lane.and_then(|lane| lane.active.as_ref()).and(settings.wait_for).map(|_| &pool.name));
             }
         }
@@ -167,6 +199,5 @@ fn notes(site: &Site, forecast: &Forecast) -> Vec<String> {
     notes.extend(
         (!queried.is_empty()).then(|| format!("The wait-for of {} is taken to be met at once", some_of(queried))),
     );
-    let mut seen = std::collections::BTreeSet::new();
-    notes.into_iter().filter(|note| seen.insert(note.clone())).map(|note| note + ".").collect()
+    notes.into_iter().map(|note| note + ".").collect()
 }

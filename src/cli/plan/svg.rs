@@ -7,7 +7,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::axis::Axis;
 use super::document::{Lane, Outcome, Plan};
-use super::words::{COMPARED, approvals, clock, comparison, edit, headline, sources, verdict, waits_for};
+use super::words::{COMPARED, approvals, clock, comparison, edit, failures, headline, other_objects, remarks};
+use super::words::{sources, verdict, waits_for};
 
 const WIDTH: usize = 960;
 const MARGIN: usize = 28;
@@ -45,11 +46,15 @@ pub fn draw(plan: &Plan, zone: &TimeZone) -> String {
     let mut clusters: Vec<_> = plan.lanes.iter().map(Lane::home).collect();
     clusters.dedup();
     picture.y += 4;
-    picture.paragraph(MARGIN, FAINT, &format!("Cluster {}, starting {}", some_of(&clusters), clock(plan.start, zone)));
-    if plan.paced.end > plan.start {
+    picture.paragraph(
+        MARGIN,
+        FAINT,
+        &format!("Cluster {}, starting {}", some_of(&clusters), clock(plan, plan.start, zone)),
+    );
+    if plan.has_timeline() && plan.paced.end > plan.start {
         picture.chart(plan, &Axis::of(plan, WIDTH - CHART - MARGIN, zone), clusters.len() > 1);
     }
-    if plan.lanes.iter().any(Lane::moves) {
+    if plan.has_timeline() {
         picture.figures(plan);
     }
     picture.details(plan, zone);
@@ -138,7 +143,7 @@ impl Picture {
 
     fn bar(&mut self, plan: &Plan, lane: &Lane, axis: &Axis) {
         let (top, baseline) = (self.y + 5, self.y + 20);
-        self.label(baseline, INK, &lane.name);
+        self.label(baseline, INK, &lane.label);
         let busy = if lane.is_pool() { WORKERS } else { CONTROL_PLANE };
         let mut spans: Vec<_> = lane.spans.iter().collect();
         // A short rebuild must not vanish under the wait that follows it.
@@ -202,11 +207,14 @@ impl Picture {
 
     fn details(&mut self, plan: &Plan, zone: &TimeZone) {
         for lane in plan.lanes.iter().filter(|lane| lane.rolls || lane.moves()) {
-            let causes = lane.causes.iter().map(|cause| (FAINT, edit(cause)));
-            let obstacle =
-                lane.obstacle.iter().map(|obstacle| (BAD, format!("{}: {}", obstacle.reason, obstacle.message)));
-            self.section(&lane.name, [(INK, headline(lane))].into_iter().chain(causes).chain(obstacle));
+            let details = remarks(lane).chain(lane.causes.iter().map(edit)).map(|line| (FAINT, line));
+            self.section(&lane.label, [(INK, headline(lane))].into_iter().chain(details));
         }
+        self.section("It also", other_objects(plan).into_iter().map(|line| (INK, line)));
+        let failures =
+            failures(plan).map(|(subject, reason, message)| (BAD, format!("{subject}: {reason}: {message}")));
+        self.section("What stops it", failures);
+        self.section("Not sure", plan.findings.doubts.iter().map(|doubt| (BAD, doubt.clone())));
         for remedy in &plan.remedies {
             self.section("It finishes if you", remedy.steps.iter().map(|step| (INK, step.clone())));
         }
@@ -215,7 +223,7 @@ impl Picture {
             "Times",
             sources(plan).map(|(stage, time, source)| (FAINT, format!("{time} to {stage}, {source}"))),
         );
-        self.section("Notes", plan.notes.iter().map(|note| (FAINT, note.clone())));
+        self.section("Notes", plan.findings.notes.iter().map(|note| (FAINT, note.clone())));
     }
 
     fn section(&mut self, label: &str, paragraphs: impl IntoIterator<Item = (&'static str, String)>) {

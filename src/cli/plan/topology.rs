@@ -1,150 +1,194 @@
-//! What ClusterClass makes of a Cluster's topology. Its patches are not run, so a variable that
-//! changes is taken to roll all that it could.
+//! Brings a Cluster's control plane and pools in line with its topology and its ClusterClass.
+//!
+//! Only what differs between the class's work before and after is carried over. So what we cannot work
+//! out of a class, such as an extension's patches, never passes for a change.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::objects::{assumed, at_rest};
-use crate::capi::{Kind, Object, kind};
-use crate::manifests::fields::{Difference, differences, get, items, set};
-use crate::manifests::{Id, Objects, of_kind};
+use super::causes::Change;
+use super::change::Changed;
+use super::objects::{assumed, assumed_pool};
+use crate::capi::{Object, kind};
+use crate::manifests::class::{Member, Template, Topology};
+use crate::manifests::fields::{Difference, carry_over, differences, get, set};
+use crate::manifests::{CONTROL_PLANE_TEMPLATE, Id, Objects, body, default_replicas, of_kind, set_body};
 
-const CLASS_PLANE: Kind = Kind::of("controlplane.cluster.x-k8s.io", "ControlPlane");
-/// Stands for the template that a class would make for a new pool.
-pub const CLASS_TEMPLATE: Kind = Kind::of("infrastructure.cluster.x-k8s.io", "MachineTemplate");
+const POOL_TEMPLATE: &str = "template.spec.infrastructureRef";
+const DEFERRING: [&str; 2] =
+    ["topology.cluster.x-k8s.io/defer-upgrade", "topology.cluster.x-k8s.io/hold-upgrade-sequence"];
 
-pub struct Topology<'a> {
-    id: &'a Id,
-    cluster: &'a Object,
+/// How the templates of a pool or a control plane change. Cluster API then makes new ones, which rolls it.
+#[derive(Default)]
+pub struct Patched {
+    causes: Vec<Difference>,
+    /// Changes to what we could not work out, and why we could not.
+    suspects: Vec<Difference>,
+    why: Vec<String>,
+    /// We could work out more of it on one side, so that any difference may be of our making.
+    is_lopsided: bool,
 }
 
-impl<'a> Topology<'a> {
-    pub fn of(id: &'a Id, cluster: &'a Object) -> Option<Self> {
-        cluster.spec["topology"].is_object().then_some(Self { id, cluster })
-    }
+/// What one topology writes.
+#[derive(Default)]
+struct Writes {
+    objects: Objects,
+    removed: BTreeSet<Id>,
+    patched: BTreeMap<Id, Patched>,
+}
 
-    fn field(&self, path: &str) -> &'a Value {
-        get(&self.cluster.spec["topology"], path)
-    }
-
-    fn workers(&self) -> &'a [Value] {
-        items(self.field("workers.machineDeployments"))
-    }
-
-    fn worker_of(&self, pool: &Object) -> Option<&'a Value> {
-        let is_ours = pool.namespace() == self.id.namespace && pool.spec["clusterName"] == self.id.name;
-        self.workers().iter().find(|worker| is_ours && worker["name"].as_str() == pool.label(kind::TOPOLOGY_NAME_LABEL))
-    }
-
-    /// Each worker entry, with its pool if that exists.
-    fn pools(&self, objects: &Objects) -> Vec<(&'a Value, Option<Id>)> {
-        let pool = |worker| of_kind(objects, &kind::POOL).find(|(_, pool)| self.worker_of(pool) == Some(worker));
-        self.workers().iter().map(|worker| (worker, pool(worker).map(|(id, _)| id.clone()))).collect()
-    }
-
-    /// The edits that go through the class's patches: those for a pool, or else for the control plane.
-    pub fn patched_since(&self, before: &Self, pool: Option<&Object>) -> Vec<Difference> {
-        let class = "spec.topology.classRef.name";
-        let mut found = differences(class, before.field("classRef.name"), self.field("classRef.name"));
-        found.extend(variables("spec.topology.variables", before.field("variables"), self.field("variables")));
-        let (path, from, to) = match pool.map(|pool| before.worker_of(pool).zip(self.worker_of(pool))) {
-            Some(Some((from, to))) => ("spec.topology.workers.machineDeployments", from, to),
-            Some(None) => return Vec::new(),
-            None => ("spec.topology.controlPlane", before.field("controlPlane"), self.field("controlPlane")),
-        };
-        found.extend(differences(&format!("{path}.class"), &from["class"], &to["class"]));
-        let overrides = "variables.overrides";
-        found.extend(variables(&format!("{path}.{overrides}"), get(from, overrides), get(to, overrides)));
-        found
-    }
-
-    /// Writes to the control plane and the pools what the topology passes on as it is.
-    pub fn pass_on(&self, objects: &mut Objects) {
-        let plane = self.id.follow(&self.cluster.spec["controlPlaneRef"]);
-        if let Some(plane) = plane.and_then(|id| objects.get_mut(&id)) {
-            copy(self.field("controlPlane"), plane, &[("replicas", "replicas"), ("rollout", "rollout")]);
-        }
-        let is_dropped = |pool: &Object| {
-            pool.spec["clusterName"] == self.id.name
-                && pool.label(kind::TOPOLOGY_NAME_LABEL).is_some()
-                && self.worker_of(pool).is_none()
-        };
-        for (id, pool) in objects.iter_mut().filter(|(id, _)| id.kind == kind::POOL) {
-            if id.namespace == self.id.namespace && is_dropped(pool) {
-                pool.spec["replicas"] = 0.into();
-            }
-        }
-        for (worker, id) in self.pools(objects) {
-            if id.is_none() {
-                let template = self.own(&CLASS_TEMPLATE, "template");
-                objects.insert(template.clone(), assumed(&template, &[], json!({})));
-            }
-            let name = worker["name"].as_str().unwrap_or_default();
-            let id = id.unwrap_or_else(|| self.own(&kind::POOL, name));
-            let pool = objects.entry(id.clone()).or_insert_with(|| {
-                let labels = [(kind::TOPOLOGY_NAME_LABEL, name), (kind::TOPOLOGY_OWNED_LABEL, "")];
-                let machine = json!({"version": self.field("version"), "infrastructureRef": reference(&self.own(&CLASS_TEMPLATE, "template"))});
-                assumed(&id, &labels, json!({"clusterName": self.id.name, "replicas": 1, "template": {"spec": machine}}))
-            });
-            let direct =
-                [("replicas", "replicas"), ("rollout", "rollout"), ("failureDomain", "template.spec.failureDomain")];
-            copy(worker, pool, &direct);
-        }
-    }
-
-    fn own(&self, kind: &Kind, name: &str) -> Id {
-        Id::new(kind, &self.id.namespace, &format!("{}-{name}", self.id.name))
-    }
+pub fn pass_on(changed: &mut Changed) {
+    let Writes { objects, removed, patched } = Writes::of(&changed.before, &changed.after, &changed.removed);
+    changed.after.extend(objects);
+    changed.removed.extend(removed);
+    changed.patched = patched;
 }
 
 /// Gives each Cluster the pools and the control plane that its topology asks for and the files lack.
 pub fn assume_members(objects: &mut Objects) -> Vec<String> {
-    let clusters: Vec<_> =
-        of_kind(objects, &kind::CLUSTER).map(|(id, cluster)| (id.clone(), cluster.clone())).collect();
-    let mut notes = Vec::new();
-    for (id, cluster) in &clusters {
-        let (Some(topology), known) = (Topology::of(id, cluster), objects.len()) else { continue };
-        topology.pass_on(objects);
-        if cluster.spec["controlPlaneRef"].is_null() {
-            let plane_id = topology.own(&CLASS_PLANE, "control-plane");
-            let spec = json!({
-                "version": topology.field("version"),
-                "replicas": topology.field("controlPlane.replicas"),
-                "infrastructureTemplate": reference(&topology.own(&CLASS_TEMPLATE, "template")),
-            });
-            let plane = Object { status: at_rest(&spec), ..assumed(&plane_id, &[], spec) };
-            objects.entry(id.clone()).and_modify(|cluster| cluster.spec["controlPlaneRef"] = reference(&plane_id));
-            objects.insert(plane_id, plane);
+    let written = Writes::of(objects, objects, &BTreeSet::new()).objects;
+    objects.extend(written);
+    let topologies = of_kind(objects, &kind::CLUSTER).filter_map(|(id, _)| Topology::of(id, objects));
+    let classless = topologies.filter(|topology| topology.class.is_none());
+    let note = "so the strategies, settings and hosts that it gives are not known";
+    classless.map(|topology| format!("The files have no ClusterClass for {}, {note}.", topology.id)).collect()
+}
+
+impl Writes {
+    fn of(before: &Objects, after: &Objects, removed: &BTreeSet<Id>) -> Self {
+        let mut pools = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (id, pool) in of_kind(after, &kind::POOL) {
+            if let Some((cluster, name)) = id.cluster(pool).zip(pool.label(kind::TOPOLOGY_NAME_LABEL)) {
+                pools.entry(cluster).or_default().insert(name, (id, pool));
+            }
         }
-        if objects.len() > known {
-            notes.push(format!("What the files lack of {id} is made from its topology, without its ClusterClass."));
+        let mut writes = Self::default();
+        let clusters = of_kind(after, &kind::CLUSTER).filter(|(id, _)| !removed.contains(id));
+        for new in clusters.filter_map(|(id, _)| Topology::of(id, after)) {
+            let (old, mut pools) = (Topology::of(new.id, before), pools.remove(new.id).unwrap_or_default());
+            writes.control_plane(old.as_ref(), &new, after);
+            let mut is_held = false;
+            for worker in new.workers() {
+                let name = worker["name"].as_str().unwrap_or_default();
+                let [defers, holds] = DEFERRING.map(|key| !worker["metadata"]["annotations"][key].is_null());
+                is_held |= holds;
+                match pools.remove(name) {
+                    None => writes.add_pool(&new, worker, name),
+                    // A pool that waits for its version gets nothing else either, so as not to roll twice.
+                    Some((_, pool))
+                        if (defers || is_held) && get(&pool.spec, "template.spec.version") != new.field("version") => {}
+                    Some((id, pool)) => {
+                        let was =
+                            old.as_ref().and_then(|old| Some((old, old.workers().iter().find(|w| w["name"] == name)?)));
+                        let was = was.map(|(old, worker)| old.pool(worker, &id.name));
+                        writes.update(id, pool, was.as_ref(), &new.pool(worker, &id.name), POOL_TEMPLATE);
+                    }
+                }
+            }
+            writes.removed.extend(pools.into_values().map(|(id, _)| id.clone()));
+        }
+        writes
+    }
+
+    fn control_plane(&mut self, old: Option<&Topology>, new: &Topology, objects: &Objects) {
+        let known = new.id.control_plane(new.cluster);
+        let name = known.as_ref().map_or(format!("{}-control-plane", new.id.name), |id| id.name.clone());
+        let member = new.control_plane(&name);
+        let id = known.unwrap_or_else(|| Id::new(&member.kind, &new.id.namespace, &name));
+        if let Some(plane) = objects.get(&id) {
+            let was = old.map(|old| old.control_plane(&name));
+            return self.update(&id, plane, was.as_ref(), &member, CONTROL_PLANE_TEMPLATE);
+        }
+        let mut plane = assumed(&id, &[(kind::TOPOLOGY_OWNED_LABEL, "")], json!({"version": new.field("version")}));
+        if let Some(template) = &member.infrastructure {
+            set(&mut plane.spec, CONTROL_PLANE_TEMPLATE, self.add_template(&id, "", template).reference());
+        }
+        let mut cluster = new.cluster.clone();
+        cluster.spec["controlPlaneRef"] = id.reference();
+        self.objects.insert(new.id.clone(), cluster);
+        self.write(&id, plane, None, &member);
+    }
+
+    fn add_pool(&mut self, topology: &Topology, worker: &Value, name: &str) {
+        let id = Id::new(&kind::POOL, &topology.id.namespace, &format!("{}-{name}", topology.id.name));
+        let member = topology.pool(worker, &id.name);
+        let Some(template) = &member.infrastructure else { return };
+        let labels = [(kind::TOPOLOGY_NAME_LABEL, name), (kind::TOPOLOGY_OWNED_LABEL, "")];
+        let mut pool = assumed_pool(&id, &labels, &topology.id.name, &self.add_template(&id, "", template));
+        set(&mut pool.spec, "template.spec.version", topology.field("version").clone());
+        if let Some(template) = &member.bootstrap {
+            set(&mut pool.spec, "template.spec.bootstrap.configRef", self.add_template(&id, "", template).reference());
+        }
+        self.write(&id, pool, None, &member);
+    }
+
+    fn update(&mut self, id: &Id, object: &Object, old: Option<&Member>, new: &Member, template_path: &str) {
+        let Some(old) = old else { return };
+        let (patched, mut object) = (Patched::between(old, new), object.clone());
+        // Another template, since it may take other hosts.
+        let template = new.infrastructure.as_ref();
+        if let Some(template) = template.filter(|_| !changes(old.infrastructure.as_ref(), template).is_empty()) {
+            set(&mut object.spec, template_path, self.add_template(id, " next", template).reference());
+        }
+        self.write(id, object, Some(old), new);
+        self.patched.insert(id.clone(), patched);
+    }
+
+    fn write(&mut self, id: &Id, mut object: Object, old: Option<&Member>, new: &Member) {
+        let written = |member: &Member| json!({"metadata": {"annotations": member.annotations}, "spec": member.spec});
+        let (before, mut fields) = (object.clone(), body(&object));
+        carry_over(&mut fields, &old.map(written).unwrap_or_default(), &written(new));
+        set_body(&mut object, fields);
+        default_replicas(&id.kind, &mut object, Some(&before));
+        self.objects.insert(id.clone(), object);
+    }
+
+    fn add_template(&mut self, user: &Id, suffix: &str, template: &Template) -> Id {
+        let id = Id::new(&template.kind, &user.namespace, &format!("{} {}{suffix}", user.kind, user.name));
+        self.objects.insert(id.clone(), assumed(&id, &[], template.spec.clone()));
+        id
+    }
+}
+
+impl Patched {
+    fn between(old: &Member, new: &Member) -> Self {
+        let mut causes = changes(old.infrastructure.as_ref(), new.infrastructure.as_ref());
+        causes.extend(changes(old.bootstrap.as_ref(), new.bootstrap.as_ref()));
+        let mut patched = Self { causes, is_lopsided: !old.unknowns.keys().eq(new.unknowns.keys()), ..Self::default() };
+        for why in old.unknowns.keys().chain(new.unknowns.keys()).collect::<BTreeSet<_>>() {
+            let [from, to] = [old, new].map(|member| json!(member.unknowns.get(why)));
+            let found = differences("", &from, &to);
+            patched.why.extend((!found.is_empty()).then(|| why.clone()));
+            patched.suspects.extend(found.into_iter().map(Difference::unrooted));
+        }
+        patched
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.causes.is_empty() && self.suspects.is_empty()
+    }
+
+    /// Puts what changes in the templates in the place of their made-up names.
+    pub fn add_to(&self, change: &mut Change) {
+        if self.is_empty() {
+            return;
+        }
+        change.causes.retain(|cause| !cause.field.contains(".infrastructureRef."));
+        change.causes.extend(self.causes.iter().cloned());
+        if !self.suspects.is_empty() && (change.causes.is_empty() || self.is_lopsided) {
+            change.doubt = Some(self.why.join("; "));
+        }
+        if change.causes.is_empty() {
+            change.causes.clone_from(&self.suspects);
         }
     }
-    notes
 }
 
-fn reference(id: &Id) -> Value {
-    json!({"apiGroup": id.kind.group, "kind": id.kind.name, "name": id.name})
-}
-
-fn copy(entry: &Value, object: &mut Object, fields: &[(&str, &str)]) {
-    for (from, to) in fields.iter().filter(|(from, _)| !entry[from].is_null()) {
-        let mut patch = json!({});
-        set(&mut patch, to, entry[from].clone());
-        json_patch::merge(&mut object.spec, &patch);
-    }
-    let annotations = entry["metadata"]["annotations"].as_object().into_iter().flatten();
-    let annotations = annotations.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
-    object.metadata.annotations.get_or_insert_default().extend(annotations);
-}
-
-/// The API server adds the class's defaults to a Cluster's variables, so only what is given counts.
-fn variables(path: &str, from: &Value, to: &Value) -> Vec<Difference> {
-    let changed = items(to).iter().flat_map(|variable| {
-        let old =
-            items(from).iter().find(|old| old["name"] == variable["name"]).map_or(&Value::Null, |old| &old["value"]);
-        let mut new = old.clone();
-        json_patch::merge(&mut new, &variable["value"]);
-        differences(&format!("{path}.{}", variable["name"].as_str().unwrap_or_default()), old, &new)
-    });
-    changed.collect()
+/// Each field under the kind of its template.
+fn changes(old: Option<&Template>, new: Option<&Template>) -> Vec<Difference> {
+    let Some((old, new)) = old.zip(new) else { return Vec::new() };
+    let mut found = differences("template.kind", &json!(old.kind.name), &json!(new.kind.name));
+    found.extend(differences(&format!("{}.spec", new.kind), &old.spec, &new.spec));
+    found
 }

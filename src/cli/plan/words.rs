@@ -2,16 +2,17 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use pacer_core::text::counted;
+use pacer_core::text::{counted, some_of};
 
-use super::document::{Approval, Lane, Outcome, Plan};
+use super::document::{Approval, Fate, Lane, OtherObject, Outcome, Plan};
 use crate::cli::page::age;
 use crate::cli::times::{Source, Time};
 use crate::manifests::fields::Difference;
 
-/// "Mon 1 Mar 22:00 CET".
-pub fn clock(time: Timestamp, zone: &TimeZone) -> String {
-    time.to_zoned(zone.clone()).strftime("%a %-d %b %H:%M %Z").to_string()
+/// "Mon 1 Mar 22:00 CET", with the year if that is not the one in which the plan starts.
+pub fn clock(plan: &Plan, time: Timestamp, zone: &TimeZone) -> String {
+    let [start, time] = [plan.start, time].map(|time| time.to_zoned(zone.clone()));
+    time.strftime(if time.year() == start.year() { "%a %-d %b %H:%M %Z" } else { "%a %-d %b %Y %H:%M %Z" }).to_string()
 }
 
 pub fn lasted(from: Timestamp, to: Timestamp) -> String {
@@ -40,8 +41,12 @@ pub fn waits_for(reason: &str) -> &'static str {
 pub fn verdict(plan: &Plan, zone: &TimeZone) -> String {
     match plan.paced.finish {
         None => "It cannot finish.".to_owned(),
-        Some(_) if !plan.lanes.iter().any(Lane::moves) => "No Machine is created or deleted.".to_owned(),
-        Some(finish) => format!("It finishes {}, after {}.", clock(finish, zone), lasted(plan.start, finish)),
+        Some(finish) if plan.lanes.iter().any(Lane::moves) => {
+            format!("It finishes {}, after {}.", clock(plan, finish, zone), lasted(plan.start, finish))
+        }
+        Some(_) if plan.is_inconclusive() => "It cannot tell what changes.".to_owned(),
+        Some(_) if plan.findings.leaves_out_machines => "Only a MachinePool changes, which is not forecast.".to_owned(),
+        Some(_) => "No Machine is created or deleted.".to_owned(),
     }
 }
 
@@ -62,11 +67,14 @@ pub const COMPARED: [&str; 3] = ["Takes", "Most workers down", "Node-hours lost"
 
 pub fn headline(lane: &Lane) -> String {
     let (created, deleted) = (counted(lane.created, "Machine"), counted(lane.deleted, "Machine"));
+    let rolls = if lane.doubt.is_some() { "may roll" } else { "rolls" };
     let what = match (lane.rolls, lane.created, lane.deleted) {
+        _ if lane.fate == Fate::Added => format!("is added, and creates {created}"),
+        _ if lane.fate == Fate::Removed => format!("is removed, and deletes {deleted}"),
         (true, ..) if lane.obstacle.is_some() => "should roll, and cannot finish".to_owned(),
-        (true, 0, 0) => "rolls".to_owned(),
-        (true, ..) if lane.created == lane.deleted => format!("rolls, replacing {created}"),
-        (true, ..) => format!("rolls, creating {created} and deleting {}", lane.deleted),
+        (true, 0, 0) => rolls.to_owned(),
+        (true, ..) if lane.created == lane.deleted => format!("{rolls}, replacing {created}"),
+        (true, ..) => format!("{rolls}, creating {created} and deleting {}", lane.deleted),
         (false, 0, 0) => "does not roll".to_owned(),
         (false, _, 0) => format!("does not roll; creates {created}"),
         (false, 0, _) => format!("does not roll; deletes {deleted}"),
@@ -75,13 +83,37 @@ pub fn headline(lane: &Lane) -> String {
     if lane.rolls && lane.is_pool() && !lane.paced { format!("{what} (not paced)") } else { what }
 }
 
+/// What is to be said of a lane beside the fields that change.
+pub fn remarks(lane: &Lane) -> impl Iterator<Item = String> {
+    let steps = (!lane.steps.is_empty()).then(|| format!("in steps: {}", lane.steps.join(", ")));
+    steps.into_iter().chain(lane.doubt.iter().map(|why| format!("not sure: {why}")))
+}
+
 pub fn edit(difference: &Difference) -> String {
     let field = &difference.field;
     match (&difference.from, &difference.to) {
+        _ if difference.removed => format!("{field} is removed"),
         (Some(from), Some(to)) => format!("{field}: {from} -> {to}"),
         (None, Some(to)) => format!("{field}: {to}"),
         (_, None) => format!("{field} changes"),
     }
+}
+
+/// "removes BareMetalHost a, b", for each kind of the objects that have no lane.
+pub fn other_objects(plan: &Plan) -> Vec<String> {
+    let line = |same: &[OtherObject]| {
+        let verb = if same[0].fate == Fate::Added { "adds" } else { "removes" };
+        format!("{verb} {} {}", same[0].kind, some_of(same.iter().map(|object| &object.name)))
+    };
+    plan.objects.chunk_by(|a, b| (a.fate, &a.kind) == (b.fate, &b.kind)).map(line).collect()
+}
+
+/// All that fails the plan, each as what it concerns, its reason and its message.
+pub fn failures(plan: &Plan) -> impl Iterator<Item = (String, &str, &str)> {
+    let problems = plan.findings.problems.iter();
+    let problems = problems.map(|found| (format!("{} {}", found.kind, found.name), found.reason, &*found.message));
+    let stopped = plan.lanes.iter().filter_map(|lane| Some((lane, lane.obstacle.as_ref()?)));
+    problems.chain(stopped.map(|(lane, obstacle)| (lane.label.clone(), &*obstacle.reason, &*obstacle.message)))
 }
 
 /// Each stage's time, and where it is from.
@@ -107,7 +139,7 @@ pub fn sources(plan: &Plan) -> [(&'static str, String, String); 4] {
 
 pub fn approvals(plan: &Plan, zone: &TimeZone) -> Vec<String> {
     let sentence = |stop: &Approval| {
-        let (at, canaries) = (clock(stop.at, zone), counted(stop.canary, "Machine"));
+        let (at, canaries) = (clock(plan, stop.at, zone), counted(stop.canary, "Machine"));
         format!("{} stops for approval {at}, after {canaries}", stop.pool)
     };
     plan.approvals.iter().map(sentence).collect()

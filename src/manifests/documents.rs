@@ -1,23 +1,19 @@
-//! From files, folders and standard input to the manifests that bear on a rollout.
-
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+//! From the text of one file to the manifests in it that bear on a rollout.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pacer_core::text::plain;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
-use super::{Manifest, is_control_plane, is_host, is_template, to_current};
-use crate::capi::{Kind, Object, kind, object_name};
+use super::convert::drop_false_flags;
+use super::{MACHINE_POOL, Manifest, is_control_plane, is_host, is_infrastructure_machine, is_template};
+use super::{to_current, unrendered};
+use crate::capi::{Kind, Object, host_kinds, kind, object_name};
 
-const MOST_MEBIBYTES: usize = 128;
-const MOST_BYTES: usize = MOST_MEBIBYTES << 20;
 const MOST_DEPTH: usize = 64;
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-const CORE: [Kind; 5] = [kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE, kind::CLASS];
+const CORE: [Kind; 6] = [kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE, kind::CLASS, MACHINE_POOL];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
@@ -30,60 +26,19 @@ struct Document {
     items: Option<Vec<Spanned<Document>>>,
 }
 
-/// In the order given, and by name within a folder. `-` is standard input.
-pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>> {
-    let (mut manifests, mut room) = (Vec::new(), MOST_BYTES);
-    for path in paths {
-        let before = manifests.len();
-        for file in files(path, recursive).with_context(|| format!("cannot read {}", label(path)))? {
-            let bytes = contents(&file, room).with_context(|| format!("cannot read {}", label(&file)))?;
-            room -= bytes.len();
-            manifests.extend(parse(&label(&file), &bytes)?);
-        }
-        // A template that rendered nothing must not pass for a harmless change.
-        ensure!(manifests.len() > before, "{} has no Cluster, pool, control plane, template or host", label(path));
-    }
+pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let documents: Vec<Spanned<Document>> = yaml(&text).map_err(|why| {
+        let why = why.replace("mapping start", "a Kubernetes object");
+        anyhow!("{file}: {why}{}", unrendered::advice(&text).map(|how| format!("; {how}")).unwrap_or_default())
+    })?;
+    let mut manifests = Vec::new();
+    documents.into_iter().try_for_each(|document| collect(file, document, &mut manifests))?;
     Ok(manifests)
 }
 
-fn label(path: &Path) -> String {
-    if path == "-" { "standard input".to_owned() } else { plain(&path.to_string_lossy()) }
-}
-
-fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
-    if path == "-" || !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut found = Vec::new();
-    for entry in path.read_dir()? {
-        let entry = entry?;
-        let path = entry.path();
-        let is_manifest = path.extension().is_some_and(|own| EXTENSIONS.iter().any(|e| own.eq_ignore_ascii_case(e)));
-        // Editors and archivers leave hidden files.
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        }
-        // A link to a folder is not followed: it may loop.
-        if recursive && entry.file_type()?.is_dir() {
-            found.extend(files(&path, recursive)?);
-        } else if is_manifest && !path.is_dir() {
-            found.push(path);
-        }
-    }
-    found.sort();
-    Ok(found)
-}
-
-fn contents(path: &Path, room: usize) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(room as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= room, "the input is larger than {MOST_MEBIBYTES} MiB");
-    Ok(bytes)
-}
-
-pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+/// The documents of a YAML or JSON text, or why it has none.
+pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
     // Aliases count as what they stand for, so they can make little more of a file than its size allows.
     let allowance = 2 * text.len() + 100_000;
     let options = serde_saphyr::options! {
@@ -99,15 +54,8 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         with_snippet: false,
     };
-    let documents: Vec<Spanned<Document>> =
-        serde_saphyr::from_str_multiple_with_options(&text, options).map_err(|error| {
-            let why =
-                error.render_with_formatter(&UserMessageFormatter).replace("mapping start", "a Kubernetes object");
-            anyhow!("{file}: {}", plain(&why))
-        })?;
-    let mut manifests = Vec::new();
-    documents.into_iter().try_for_each(|document| collect(file, document, &mut manifests))?;
-    Ok(manifests)
+    serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| plain(&error.render_with_formatter(&UserMessageFormatter)))
 }
 
 fn collect(file: &str, document: Spanned<Document>, manifests: &mut Vec<Manifest>) -> Result<()> {
@@ -124,8 +72,11 @@ fn collect(file: &str, document: Spanned<Document>, manifests: &mut Vec<Manifest
 fn relevant_kind(document: &Document) -> Result<Option<Kind>> {
     let (Some(api_version), Some(name)) = (&document.api_version, &document.kind) else {
         // Such as a chart's values, which are no object at all.
-        ensure!(document.metadata.is_null() && document.spec.is_null(), "the object lacks apiVersion or kind");
-        return Ok(None);
+        if document.metadata.is_null() && document.spec.is_null() {
+            return Ok(None);
+        }
+        let kind = document.kind.as_deref().and_then(|name| kind_named(name.trim()));
+        return kind.map(Some).context("the object lacks apiVersion or kind");
     };
     let (group, version) = api_version.trim().split_once('/').unwrap_or_default();
     let kind = Kind { group: group.to_owned().into(), name: name.trim().to_owned().into() };
@@ -138,12 +89,24 @@ fn relevant_kind(document: &Document) -> Result<Option<Kind>> {
         Some(_) => Ok(Some(kind)),
         None => {
             let is_relevant = is_control_plane(&kind) || is_template(&kind) || is_host(&kind);
-            Ok(is_relevant.then_some(kind))
+            Ok((is_relevant || is_infrastructure_machine(&kind)).then_some(kind))
         }
     }
 }
 
+/// A fragment may leave out its `apiVersion`, where its kind tells the group.
+fn kind_named(name: &str) -> Option<Kind> {
+    let part = match name {
+        _ if name.ends_with("ControlPlane") || name.ends_with("ControlPlaneTemplate") => "controlplane",
+        _ if name.ends_with("MachineTemplate") => "infrastructure",
+        _ if name.ends_with("ConfigTemplate") => "bootstrap",
+        _ => return CORE.into_iter().chain(host_kinds()).find(|kind| kind.name == name),
+    };
+    Some(Kind { group: format!("{part}.{}", kind::GROUP).into(), name: name.to_owned().into() })
+}
+
 fn manifest(kind: Kind, mut document: Document, origin: &str) -> Result<Manifest> {
+    unrendered::check_fields(&kind, &document.metadata, &document.spec)?;
     let name = document.metadata["name"].as_str().filter(|name| !name.is_empty());
     let name = name.with_context(|| format!("the {kind} has no metadata.name"))?.to_owned();
     for name in document.metadata["namespace"].as_str().filter(|name| !name.is_empty()).into_iter().chain([&*name]) {
@@ -160,10 +123,15 @@ fn manifest(kind: Kind, mut document: Document, origin: &str) -> Result<Manifest
         removed.extend(nulls.map(|(key, _)| key.clone()));
         entries.retain(|_, value| value.is_string());
     }
+    if kind.name.starts_with("Kubeadm") && document.api_version.is_some_and(|text| text.ends_with("/v1beta1")) {
+        drop_false_flags(&mut document.spec);
+    }
     let mut object: Object = serde_json::from_value(json!({"metadata": document.metadata}))
         .with_context(|| format!("the metadata of {kind} {name} cannot be read"))?;
     (object.spec, object.status) = (document.spec, document.status);
     object.metadata.namespace.take_if(|namespace| namespace.is_empty());
+    object.metadata.managed_fields = Option::deserialize(&document.metadata["managedFields"])
+        .with_context(|| format!("the managed fields of {kind} {name} cannot be read"))?;
     to_current(&kind, &mut object);
     Ok(Manifest { kind, object, removed, origin: origin.to_owned() })
 }

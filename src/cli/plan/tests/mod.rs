@@ -1,3 +1,9 @@
+mod classes;
+mod comparing;
+mod failing;
+mod providers;
+mod repositories;
+
 use anstream::adapter::strip_str;
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
@@ -7,8 +13,8 @@ use super::*;
 use crate::cli::status::document::Estimate;
 use crate::cli::status::estimate::estimates;
 
-const SITE: &str = include_str!("../../../docs/examples/site.yaml");
-const UPGRADE: &str = include_str!("../../../docs/examples/upgrade.yaml");
+const SITE: &str = include_str!("../../../../docs/examples/site.yaml");
+const UPGRADE: &str = include_str!("../../../../docs/examples/upgrade.yaml");
 const START: &str = "2027-03-01T22:00:00Z";
 const CLASSY: &str = "apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -22,17 +28,73 @@ spec:
       machineDeployments: [{name: web, replicas: 2}, {name: db, replicas: 1}]
 ";
 
+/// Each text is a file with an `-f` of its own.
 fn propose(files: &[&str]) -> Result<proposal::Proposal> {
-    let folder = tempfile::tempdir()?;
-    for (position, text) in files.iter().enumerate() {
-        std::fs::write(folder.path().join(format!("{position}.yaml")), text)?;
+    propose_with(files, None)
+}
+
+fn propose_with(files: &[&str], prune: Option<Prune>) -> Result<proposal::Proposal> {
+    let names: Vec<_> = (0..files.len()).map(|position| format!("{position}.yaml")).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    propose_in(&names.iter().copied().zip(files.iter().copied()).collect::<Vec<_>>(), &names, prune)
+}
+
+/// Writes the files, and reads the paths with `-R`.
+fn propose_in(files: &[(&str, &str)], paths: &[&str], prune: Option<Prune>) -> Result<proposal::Proposal> {
+    let root = tempfile::tempdir()?;
+    for (path, text) in files {
+        std::fs::create_dir_all(root.path().join(path).parent().unwrap())?;
+        std::fs::write(root.path().join(path), text)?;
     }
-    let mut manifests = manifests::read(&[folder.path().to_owned()], false)?;
-    proposal::propose(offline::read(&mut manifests, None)?, &manifests, START.parse()?)
+    let mut inputs = manifests::read(&paths.iter().map(|path| root.path().join(path)).collect::<Vec<_>>(), true)?;
+    proposal::propose(offline::read(&mut inputs, None)?, &inputs, prune, START.parse()?)
+}
+
+fn forecast(proposal: Result<proposal::Proposal>) -> document::Plan {
+    report::plan(proposal.unwrap(), times::Flags::default(), START.parse().unwrap())
 }
 
 fn plan(files: &[&str]) -> document::Plan {
-    report::plan(&propose(files).unwrap(), times::Flags::default(), START.parse().unwrap())
+    forecast(propose(files))
+}
+
+/// Of two checkouts.
+fn compare(main: &str, branch: &str) -> document::Plan {
+    forecast(propose_in(&[("main/site.yaml", main), ("branch/site.yaml", branch)], &["main", "branch"], None))
+}
+
+fn refusal(proposal: Result<proposal::Proposal>) -> String {
+    format!("{:#}", proposal.err().unwrap())
+}
+
+/// The one document of a text that has these words.
+fn document<'a>(text: &'a str, words: &str) -> &'a str {
+    let mut found = text.split("---\n").filter(|document| document.contains(words));
+    found.next().filter(|_| found.next().is_none()).unwrap_or_else(|| panic!("not one document has {words}"))
+}
+
+/// A text with other words, which it must have.
+fn with(text: &str, words: &str, others: &str) -> String {
+    assert!(text.contains(words), "no {words}");
+    text.replace(words, others)
+}
+
+/// The name and the headline of each lane in which something happens, by name.
+fn headlines(plan: &document::Plan) -> Vec<String> {
+    let all = plan.lanes.iter().map(|lane| format!("{} {}", lane.label, words::headline(lane)));
+    let mut lines: Vec<_> = all.filter(|line| !line.ends_with("does not roll")).collect();
+    lines.sort();
+    lines
+}
+
+/// Each as its reason and what it concerns.
+fn failures(plan: &document::Plan) -> Vec<String> {
+    assert_eq!(plan.paced.finish.is_none(), words::failures(plan).next().is_some());
+    words::failures(plan).map(|(subject, reason, _)| format!("{reason} {subject}")).collect()
+}
+
+fn has_note(plan: &document::Plan, words: &str) -> bool {
+    plan.findings.notes.iter().any(|note| note.contains(words))
 }
 
 fn page(plan: &document::Plan) -> String {
@@ -73,8 +135,12 @@ fn remedies(files: &[&str]) -> Vec<String> {
 fn the_docs_show_what_the_example_gives() {
     let plan = plan(&[SITE, UPGRADE]);
     let svg = svg::draw(&plan, &TimeZone::UTC);
-    assert!(include_str!("../../../docs/plan.md").contains(&page(&plan)), "docs/plan.md should show\n{}", page(&plan));
-    let stored = include_str!("../../../docs/images/plan.svg");
+    assert!(
+        include_str!("../../../../docs/plan.md").contains(&page(&plan)),
+        "docs/plan.md should show\n{}",
+        page(&plan)
+    );
+    let stored = include_str!("../../../../docs/images/plan.svg");
     let mut texts = svg.split("</text>").filter_map(|shape| Some(shape.rsplit_once('>')?.1));
     assert!(texts.all(|text| stored.contains(text)), "run the first command of docs/plan.md");
 }
@@ -96,7 +162,7 @@ fn only_the_fields_that_upstream_compares_roll_a_pool() {
         (machine(&json!({"infrastructureRef": {"name": "storage-v2"}})), "template.spec.infrastructureRef.name"),
         (pool(&json!({"rollout": {"after": "2027-03-01T21:00:00Z"}})), "rollout.after"),
     ] {
-        let template = SITE.split("---").find(|text| text.contains("  name: storage-v1\n  namespace")).unwrap();
+        let template = document(SITE, "  name: storage-v1\n  namespace");
         let plan = plan(&[SITE, &edit, &template.replace("storage-v1", "storage-v2")]);
         assert_eq!(rolling(&plan), [format!("storage spec.{field} 4")]);
     }
@@ -173,26 +239,31 @@ fn each_remedy_is_the_least_that_finishes() {
 
 #[test]
 fn a_pool_alone_is_forecast_and_what_is_assumed_is_said() {
-    let storage = SITE.split("---").find(|text| text.contains("  name: storage\n")).unwrap();
+    let storage = document(SITE, "  name: storage\n");
     let plan = plan(&[storage, &machine(&json!({"infrastructureRef": {"name": "storage-v2"}}))]);
     assert!(plan.paced.finish.is_some() && plan.lanes[0].deleted == 4);
     for lack in ["Cluster paris", "MachineSet of storage", "Machine status", "template storage-v1, storage-v2", "hosts"]
     {
-        assert!(plan.notes.iter().any(|note| note.starts_with(&format!("The files have no {lack}"))), "{lack}");
+        assert!(
+            plan.findings.notes.iter().any(|note| note.starts_with(&format!("The files have no {lack}"))),
+            "{lack}"
+        );
     }
 }
 
 #[test]
 fn an_edit_that_reaches_nothing_is_not_passed_over() {
     let plan = plan(&[SITE, &UPGRADE.replace("paris-cp", "pariss-cp")]);
-    assert!(plan.notes.contains(&"No Cluster has KubeadmControlPlane pariss-cp, so it is left out.".to_owned()));
+    assert!(
+        plan.findings.doubts.contains(&"No Cluster has KubeadmControlPlane pariss-cp, so it is left out.".to_owned())
+    );
     let huge = propose(&[SITE, &pool(&json!({"replicas": 2_000_000_000}))]);
     assert!(huge.err().unwrap().to_string().contains("up to 20000"));
 }
 
 #[test]
 fn times_come_from_the_history_of_hosts_and_machines() {
-    let mut site = propose(&[SITE]).unwrap().site;
+    let mut site = propose(&[SITE, SITE]).unwrap().site;
     let minutes = jiff::SignedDuration::from_mins;
     site.hosts.iter_mut().zip([7, 8, 90]).for_each(|(host, taken)| host.provision_time = Some(minutes(taken)));
     let machine = &mut site.clusters[0].pools[0].sets[0].machines[0];
@@ -216,15 +287,15 @@ fn status_estimates_what_plan_forecasts() {
     let mut proposal = propose(&[CLASSY, &CLASSY.replace("v1.33.1", "v1.34.1")]).unwrap();
     proposal.site.clusters[0].upgrade_concurrency = 2;
     let start = START.parse().unwrap();
-    let finish = report::plan(&proposal, times::Flags::default(), start).paced.finish;
-    assert_eq!(estimates(&proposal.site, start), [Some(Estimate { finish })]);
+    let (estimates_made, finish) = (estimates(&proposal.site, start), forecast(Ok(proposal)).paced.finish);
+    assert_eq!(estimates_made, [Some(Estimate { finish })]);
     assert_eq!(finish.unwrap().duration_since(start).as_mins(), 60);
-    assert_eq!(estimates(&propose(&[CLASSY]).unwrap().site, start), [None]);
+    assert_eq!(estimates(&propose(&[CLASSY, CLASSY]).unwrap().site, start), [None]);
 }
 
 #[test]
 fn status_gives_no_estimate_for_a_mistyped_replica_count() {
-    let mut site = propose(&[CLASSY]).unwrap().site;
+    let mut site = propose(&[CLASSY, CLASSY]).unwrap().site;
     site.clusters[0].pools[0].replicas = i32::MAX.unsigned_abs();
     assert_eq!(estimates(&site, START.parse().unwrap()), [None]);
 }
@@ -235,12 +306,14 @@ fn names_stay_text_and_lines_stay_short() {
     let window = "  annotations:\n    capi-pacer.io/window: Sat 22:00-22:30 UTC\n";
     let site = SITE
         .replacen("  annotations:\n", window, 1)
-        .replace("  name: workers\n", &format!("  name: {}\n", "w".repeat(90)));
-    let plan = plan(&[&site, &UPGRADE.replace("workers", &"w".repeat(90)), &hostile]);
+        .replace("  name: workers\n", &format!("  name: {}\n", "w".repeat(63)));
+    let plan = plan(&[&site, &UPGRADE.replace("workers", &"w".repeat(63)), &hostile]);
     let (lines, svg) = (render::render(&plan, &TimeZone::UTC), svg::draw(&plan, &TimeZone::UTC));
     assert!(
         svg.contains("&lt;/text&gt;&lt;script&gt;&amp;") && !svg.contains("<script") && !svg.contains(['\u{1b}', '\0'])
     );
+    let comment = markdown::write(&plan, &TimeZone::UTC);
+    assert!(!comment.contains('\u{1b}') && !comment.split("<details>").next().unwrap().contains("<script>"));
     assert!(lines.iter().all(|line| !line.contains("\u{1b}[2J")));
     assert!(page(&plan).lines().all(|line| line.width() <= 80), "{}", page(&plan));
 }
