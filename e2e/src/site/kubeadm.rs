@@ -8,6 +8,15 @@ use serde_json::{Value, json};
 use super::Site;
 use crate::kinds::{CONFIG_MAP, KUBEADM_CONFIG_TEMPLATE};
 
+impl Site<'_> {
+    /// For a scenario that writes its own manifests: creates all else that a kubeadm Cluster needs, and returns what
+    /// the specs of its KubeadmControlPlane and of its infrastructure cluster must have.
+    pub fn prepare_kubeadm(&self, cluster: &str) -> Result<(Value, Value)> {
+        self.secret(cluster, "kubeconfig", &json!({"value": fs::read_to_string(self.management.kubeconfig())?}))?;
+        Ok((prepare(self, cluster)?, json!({"controlPlaneEndpoint": self.endpoint()})))
+    }
+}
+
 /// Creates what `kubeadm init` would, and returns what the KubeadmControlPlane's spec must add.
 pub fn prepare(site: &Site, cluster: &str) -> Result<Value> {
     let read = |file| fs::read_to_string(site.management.certificates().join(file));

@@ -19,6 +19,7 @@ mod model;
 mod monitoring;
 mod outage;
 mod plan;
+mod plan_differential;
 mod process;
 mod promises;
 mod release;
@@ -54,6 +55,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(model::scenarios());
     scenarios.extend(outage::scenarios());
     scenarios.extend(plan::scenarios());
+    scenarios.extend(plan_differential::scenarios());
     scenarios.extend(runbooks::scenarios());
     e2e::run(scenarios)
 }

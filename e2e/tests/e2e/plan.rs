@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use e2e::kinds::{CLUSTER, CLUSTER_ROLE, POOL};
 use e2e::{Cluster, ClusterSpec, Kind, Mark, NEXT_VERSION, Object, PoolSpec, Result, Scenario, Site, State, Value};
-use e2e::{eventually, json, scenario};
+use e2e::{eventually, json, scenario, tools};
 use jiff::Timestamp;
 
 use crate::cli::shell::Shell;
@@ -18,6 +18,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(a_budget),
         scenario!(a_missing_host),
         scenario!(a_cluster_class),
+        scenario!(what_each_tool_removes),
+        scenario!(the_job_of_the_runbook),
     ]
 }
 
@@ -92,6 +94,56 @@ fn a_cluster_class(site: &Site) -> Result<()> {
     trial.manifests.0.retain(|manifest| manifest["kind"] == "Cluster");
     trial.edit("prod", json!({"spec": {"topology": {"version": NEXT_VERSION}}}))?;
     trial.comes_true(&["web", "db"], 1)
+}
+
+/// The pool has no Machines, so that only its spec changes. It passes from one tool to the next.
+fn what_each_tool_removes(site: &Site) -> Result<()> {
+    let (cluster, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("web", 0, (0, 1))])?;
+    let shell = Shell::of(site)?;
+    let (file, mut manifests) = (home(&shell)?.join("site.yaml"), Manifests::of(site, &cluster)?);
+    let mut set = |seconds: Value| {
+        manifests.edit(
+            &json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": {"minReadySeconds": seconds}}}}),
+        )?;
+        manifests.save(&file)
+    };
+    for (apply, by_hand) in [("apply", false), ("apply --server-side", false), ("apply --server-side", true)] {
+        let apply = format!("cd; kubectl {apply} -f site.yaml");
+        set(5.into())?;
+        shell.ok(&apply)?;
+        if by_hand {
+            site.edit(POOL, &pool.name, &json!({"spec": {"template": {"spec": {"minReadySeconds": 6}}}}))?;
+        }
+        set(Value::Null)?;
+        let plan = shell.ok("cd; capi-pacer plan -f site.yaml")?;
+        shell.ok(&apply)?;
+        let is_removed = site.api().get(POOL, "web")?["spec"]["template"]["spec"]["minReadySeconds"].is_null();
+        assert_eq!((is_removed, plan.contains("minReadySeconds is removed")), (!by_hand, !by_hand), "{apply}: {plan}");
+    }
+    Ok(())
+}
+
+fn the_job_of_the_runbook(site: &Site) -> Result<()> {
+    let (shell, read) = (Shell::of(site)?, |path| std::fs::read_to_string(tools::root().join(path)));
+    let (home, page, example) = (home(&shell)?, read("docs/runbooks/gitops.md")?, read("docs/examples/site.yaml")?);
+    let job = page.split("```").find_map(|block| block.strip_prefix("yaml workflow\n")).context("no job")?;
+    std::fs::write(home.join("job.yaml"), job)?;
+    shell.ok(&format!("cd; {} job.yaml", tools::installed("bin/actionlint")?.display()))?;
+
+    let job = Object(serde_saphyr::from_str(job)?);
+    let step = job.items("/jobs/plan/steps").iter().find(|step| step["name"] == "Plan").context("no step")?;
+    for (replicas, exit, told) in [(3, 0, "deletes 1 Machine"), (5, 6, "add 1 host with role=storage")] {
+        for (checkout, replicas) in [("main", 4), ("branch", replicas)] {
+            let folder = home.join(checkout).join("sites/paris");
+            std::fs::create_dir_all(&folder)?;
+            std::fs::write(folder.join("site.yaml"), example.replace("replicas: 4", &format!("replicas: {replicas}")))?;
+            std::fs::write(folder.join("kustomization.yaml"), "{namespace: prod, resources: [site.yaml]}")?;
+        }
+        shell.exits(exit, &format!("cd; set -e; {}", step["run"].as_str().context("no script")?))?;
+        let comment = std::fs::read_to_string(home.join("plan.md"))?;
+        ensure!(comment.starts_with("### ") && comment.contains(told), "{comment}");
+    }
+    Ok(())
 }
 
 /// The manifests of a Cluster, its control plane and its pools, as a user would keep them.
@@ -173,7 +225,9 @@ impl<'s> Trial<'s> {
         let live: Value = serde_json::from_str(&self.reader.exits(exit, &plan)?)?;
         let kinds =
             format!("clusters,{plane},machinedeployments,machinesets,machines,metal3machinetemplates,baremetalhosts");
-        let offline = self.admin.exits(exit, &format!("kubectl get {kinds} -o yaml | {plan} --offline -f -"))?;
+        let offline = self
+            .admin
+            .exits(exit, &format!("kubectl get {kinds} -o yaml --show-managed-fields | {plan} --offline -f -"))?;
         let offline: Value = serde_json::from_str(&offline)?;
         for part in ["paced", "clusterApiAlone", "lanes", "remedies", "times"] {
             assert_eq!(live[part], offline[part], "{part}");

@@ -106,6 +106,8 @@ fn steps(page: &str) -> Result<VecDeque<Step>> {
                     }
                 }
             }
+            // `plan::the_job_of_the_runbook` runs it.
+            Some(("yaml workflow", _)) => {}
             _ => bail!("a block is neither yaml nor console, and so would go untested: {block}"),
         }
     }
