@@ -8,9 +8,9 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machinedeployments]
     verbs: [get, list, watch]
-  # Permits on sets, and upstream's own annotations on Machines.
+  # Permits on sets, and upstream's own annotations on Machines and health checks.
   - apiGroups: [cluster.x-k8s.io]
-    resources: [machinesets, machines]
+    resources: [machinesets, machines, machinehealthchecks]
     verbs: [get, list, watch, patch]
   # Our two conditions.
   - apiGroups: [cluster.x-k8s.io]

@@ -45,6 +45,7 @@ webhooks:
           new[?'machinedeployment.clusters.x-k8s.io/revision'].orValue('1')
           != old[?'machinedeployment.clusters.x-k8s.io/revision'].orValue('1')
           || want < have && desired.matches('^[0-9]{1,9}$') && want < int(desired)
+          || want < have && 'capi-pacer.io/guarded' in old
           || want > have && 'capi-pacer.io/rollout' in old
           || wanted.matches('^[0-9]{1,9}( by patch)?$') && (want != have
           || !wanted.endsWith(' by patch') && request.options.?fieldManager.orValue('') == 'capi-machinedeployment')

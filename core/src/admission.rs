@@ -8,6 +8,7 @@ use crate::marks::{Ask, Marks};
 
 /// A create or update of a MachineSet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about one write")]
 pub struct Request {
     pub writer: Writer,
     /// The set's `enabled` annotation is there and is not `false`.
@@ -20,6 +21,8 @@ pub struct Request {
     pub desired: u32,
     /// The revision changes, or the set is created at a revision other than 1.
     pub begins: bool,
+    /// The set starts or stops moving its Machines in place, instead of deleting them.
+    pub changes_method: bool,
     /// How many Machines, moved here by an in-place update, this write newly acknowledges.
     pub acknowledged: u32,
     /// The marks on the stored set.
@@ -59,8 +62,9 @@ pub fn decide(request: &Request, now: Timestamp) -> Option<Decision> {
     }
     let (have, want) = (request.have.unwrap_or(0), request.want);
     let replicas = if request.is_step() {
-        // A permit was weighed for the rollout before this one.
-        let permit = request.marks.permit.filter(|permit| !request.begins && now < permit.expires);
+        // A permit holds only for the rollout, and the victim, that it was weighed for.
+        let is_same_step = !request.begins && !request.changes_method;
+        let permit = request.marks.permit.filter(|permit| is_same_step && now < permit.expires);
         let permitted = permit.map_or(have, |permit| permit.replicas);
         // A moved Machine is in the set already: without its replica it would be deleted.
         let acknowledged = want.min(have.saturating_add(request.acknowledged));
@@ -73,6 +77,7 @@ pub fn decide(request: &Request, now: Timestamp) -> Option<Decision> {
         rollout: if request.begins { Some(now) } else { request.marks.rollout },
         wanted: (replicas != want).then_some(ask),
         permit: None,
+        ..request.marks
     };
     Some(Decision { replicas, marks })
 }
@@ -81,7 +86,7 @@ impl Request {
     fn is_step(&self) -> bool {
         let have = self.have.unwrap_or(0);
         let stamped = self.begins || self.marks.rollout.is_some();
-        (self.want < have && self.want < self.desired) || (self.want > have && stamped)
+        (self.want < have && (self.want < self.desired || self.marks.guarded)) || (self.want > have && stamped)
     }
 
     /// A paused pool is scaled by a no-change apply and then a patch. If that apply withdrew the

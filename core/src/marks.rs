@@ -1,12 +1,12 @@
-//! The three annotations that we keep on a MachineSet while its pool rolls.
+//! The annotations that we keep on a MachineSet.
 //!
 //! They are stored state: every later release must read these forms. An unreadable mark counts as
-//! absent, which never lets a step through, except that an unreadable stamp is still a stamp.
+//! absent, which never lets a step through, except that a stamp or a guard counts whatever its value.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::names::{PERMIT, ROLLOUT, WANTED};
+use crate::names::{GUARDED, PERMIT, ROLLOUT, SIZE, WANTED};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Marks {
@@ -14,6 +14,9 @@ pub struct Marks {
     pub rollout: Option<Timestamp>,
     pub wanted: Option<Ask>,
     pub permit: Option<Permit>,
+    pub size: Option<Size>,
+    /// Even a shrink of the set is a step, because it could take a held Machine or update one in place.
+    pub guarded: bool,
 }
 
 /// The replica count that Cluster API asked for and did not get: `2`, or `2 by patch`.
@@ -31,22 +34,34 @@ pub struct Permit {
     pub expires: Timestamp,
 }
 
+/// The set's replicas and its pool's, from before any shrink that is still to be carried out: `2 of 3`.
+/// Sets that sum to 4 in a pool of 3 look the same after a surge and after a shrink; this tells which it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Size {
+    pub set: u32,
+    pub pool: u32,
+}
+
 impl Marks {
     pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Self {
         Self {
             rollout: annotation(ROLLOUT).map(|text| text.parse().unwrap_or(Timestamp::UNIX_EPOCH)),
             wanted: annotation(WANTED).and_then(Ask::read),
             permit: annotation(PERMIT).and_then(Permit::read),
+            size: annotation(SIZE).and_then(Size::read),
+            guarded: annotation(GUARDED).is_some(),
         }
     }
 
     /// Each annotation with its value, or `None` where it must be absent.
-    pub fn annotations(&self) -> [(&'static str, Option<String>); 3] {
+    pub fn annotations(&self) -> [(&'static str, Option<String>); 5] {
         let suffix = |ask: Ask| if ask.by_patch { Ask::BY_PATCH } else { "" };
         [
             (ROLLOUT, self.rollout.map(|time| time.to_string())),
             (WANTED, self.wanted.map(|ask| format!("{}{}", ask.replicas, suffix(ask)))),
             (PERMIT, self.permit.map(|p| format!("{} until {}", p.replicas, p.expires))),
+            (SIZE, self.size.map(|size| format!("{} of {}", size.set, size.pool))),
+            (GUARDED, self.guarded.then(|| "true".to_owned())),
         ]
     }
 }
@@ -67,26 +82,37 @@ impl Permit {
     }
 }
 
+impl Size {
+    fn read(text: &str) -> Option<Self> {
+        let (set, pool) = text.split_once(" of ")?;
+        Some(Self { set: set.parse().ok()?, pool: pool.parse().ok()? })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(stored: [(&'static str, &'static str); 3]) -> Marks {
+    fn read(stored: &[(&'static str, &'static str)]) -> Marks {
         Marks::read(|key| stored.iter().find(|(name, _)| *name == key).map(|(_, value)| *value))
     }
 
     #[test]
     fn the_stored_forms_are_read_and_written_unchanged() {
-        for wanted in ["2", "2 by patch"] {
-            let stored =
-                [(ROLLOUT, "2026-03-01T22:00:00.25Z"), (WANTED, wanted), (PERMIT, "2 until 2026-03-01T22:00:15Z")];
-            assert_eq!(read(stored).annotations(), stored.map(|(k, v)| (k, Some(v.to_owned()))));
+        let format_1 = |wanted| {
+            vec![(ROLLOUT, "2026-03-01T22:00:00.25Z"), (WANTED, wanted), (PERMIT, "2 until 2026-03-01T22:00:15Z")]
+        };
+        let format_2 = [format_1("2"), vec![(SIZE, "2 of 3"), (GUARDED, "true")]].concat();
+        for stored in [format_1("2"), format_1("2 by patch"), format_2] {
+            let annotations = read(&stored).annotations();
+            let written = annotations.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?)));
+            assert_eq!(written.collect::<Vec<_>>(), stored);
         }
     }
 
     #[test]
     fn damaged_marks_grant_nothing() {
-        let marks = read([(ROLLOUT, "soon"), (WANTED, "-1"), (PERMIT, "2")]);
-        assert_eq!(marks, Marks { rollout: Some(Timestamp::UNIX_EPOCH), ..Marks::default() });
+        let marks = read(&[(ROLLOUT, "soon"), (WANTED, "-1"), (PERMIT, "2"), (SIZE, "9"), (GUARDED, "")]);
+        assert_eq!(marks, Marks { rollout: Some(Timestamp::UNIX_EPOCH), guarded: true, ..Marks::default() });
     }
 }

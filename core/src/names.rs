@@ -9,6 +9,8 @@ pub const FORGIVE: &str = "capi-pacer.io/forgive";
 pub const ROLLOUT: &str = "capi-pacer.io/rollout";
 pub const WANTED: &str = "capi-pacer.io/wanted";
 pub const PERMIT: &str = "capi-pacer.io/permit";
+pub const SIZE: &str = "capi-pacer.io/size";
+pub const GUARDED: &str = "capi-pacer.io/guarded";
 
 pub const HELD_CONDITION: &str = "RolloutHeld";
 pub const STALLED_CONDITION: &str = "RolloutStalled";
@@ -25,6 +27,8 @@ pub const ROLLOUT_PLANNER: &str = "capi-machinedeployment";
 pub const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
 pub const DESIRED_REPLICAS: &str = "machinedeployment.clusters.x-k8s.io/desired-replicas";
 pub const ACKNOWLEDGED_MOVE: &str = "in-place-updates.internal.cluster.x-k8s.io/acknowledged-move";
+pub const MOVE_MACHINES: &str = "in-place-updates.internal.cluster.x-k8s.io/move-machines-to-machineset";
+pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const SKIP_PREFLIGHT: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
 pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 pub const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";

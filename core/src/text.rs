@@ -1,11 +1,33 @@
 //! Wording for messages: other people's text made harmless, and lists kept short.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use jiff::{SignedDuration, Timestamp};
 
 const MAX_SHOWN_CHARS: usize = 200;
 const MAX_NAMED: usize = 3;
+
+/// Text that someone else wrote. It can be shown only through [`plain`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Untrusted(String);
+
+impl From<&str> for Untrusted {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl Untrusted {
+    pub fn is(&self, text: &str) -> bool {
+        self.0 == text
+    }
+}
+
+impl Display for Untrusted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&plain(&self.0))
+    }
+}
 
 /// One line of bounded length, with nothing in it that a terminal would obey.
 pub fn plain(text: &str) -> String {

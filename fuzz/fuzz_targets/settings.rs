@@ -31,7 +31,7 @@ fn read(name: &str, value: &str) -> (String, Vec<String>) {
     let mut settings = Settings::of_cluster(&cluster).for_pool(&pool);
     // A window keeps its text, so it is compared by what it does.
     let window = settings.window.take().map(|window| window.closed_until(pacer_fuzz::NOW));
-    let problems = std::mem::take(&mut settings.problems);
+    let problems = std::mem::take(&mut settings.mistakes).iter().map(ToString::to_string).collect::<Vec<_>>();
     (format!("{settings:?} {window:?}"), problems)
 }
 

@@ -19,6 +19,7 @@ pub const CLUSTER: Kind = Kind::of(GROUP, "Cluster");
 pub const POOL: Kind = Kind::of(GROUP, "MachineDeployment");
 pub const SET: Kind = Kind::of(GROUP, "MachineSet");
 pub const MACHINE: Kind = Kind::of(GROUP, "Machine");
+pub const HEALTH_CHECK: Kind = Kind::of(GROUP, "MachineHealthCheck");
 pub const CLASS: Kind = Kind::of(GROUP, "ClusterClass");
 pub const CRD: Kind = Kind::of("apiextensions.k8s.io", "CustomResourceDefinition");
 

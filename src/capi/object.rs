@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta};
-use pacer_core::model::Annotations;
+use pacer_core::model::{Annotations, SetBy};
 use pacer_core::names;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -90,6 +90,11 @@ impl Object {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
+    /// Who set one of Cluster API's own annotations. Ours have our name as their value.
+    pub fn set_by(&self, key: &str) -> Option<SetBy> {
+        self.annotation(key).map(|value| if value == names::US { SetBy::Us } else { SetBy::Another })
+    }
+
     pub fn our_annotations(&self) -> Annotations {
         let ours = self.metadata.annotations.iter().flatten().filter(|(key, _)| names::is_ours(key));
         ours.map(|(key, value)| (key.clone(), value.clone())).collect()
@@ -106,7 +111,7 @@ impl Object {
     }
 
     pub fn is_paused_by_annotation(&self) -> bool {
-        self.annotation("cluster.x-k8s.io/paused").is_some()
+        self.annotation(names::PAUSED).is_some()
     }
 
     /// Whether its controller has yet to see the latest spec, if its status tells.

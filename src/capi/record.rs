@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pacer_core::model::Host;
+use pacer_core::model::{HealthCheck, Host};
 use serde::{Deserialize, Serialize};
 
 use super::kind::{self, Kind};
@@ -32,6 +32,7 @@ pub(super) enum Record {
     Pool(views::pool::View),
     Set(views::set::View),
     Machine(views::machine::View),
+    HealthCheck(HealthCheck),
     ControlPlane(views::control_plane::View),
     Template(views::template::View),
     Host(Host, Option<inventory::Consumer>),
@@ -89,6 +90,7 @@ fn decode(kind: &Kind, object: &Object) -> Decoded<Record> {
         _ if *kind == kind::POOL => Record::Pool(views::pool::read(object)?),
         _ if *kind == kind::SET => Record::Set(views::set::read(object)?),
         _ if *kind == kind::MACHINE => Record::Machine(views::machine::read(object)?),
+        _ if *kind == kind::HEALTH_CHECK => Record::HealthCheck(views::health_check::read(object)?),
         _ if kind.name.ends_with("Template") => Record::Template(views::template::read(kind, object)),
         _ => match inventory::with_hosts(kind) {
             Some(inventory) => inventory.host(object).map(|(host, consumer)| Record::Host(host, consumer))?,

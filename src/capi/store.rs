@@ -68,7 +68,7 @@ impl Store {
 
     /// Where a kind is served, or a sentence that says why it is not.
     pub fn resource(&self, kind: &Kind) -> Result<ApiResource, String> {
-        if kind::FIXED.contains(kind) {
+        if kind::FIXED.contains(kind) || *kind == kind::HEALTH_CHECK {
             return Ok(kind.resource());
         }
         if let Some(Listing::Failed(why)) = self.listing(&kind::CRD) {

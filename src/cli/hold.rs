@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use pacer_core::model::Pool;
+use pacer_core::model::{Check, Pool};
 use pacer_core::names::{ENABLED, HOLD_PREFIX};
 use pacer_core::settings::Place;
 use pacer_core::text::{plain, some_of};
@@ -74,6 +74,13 @@ impl Hold {
         let change = target.annotate(&connection, &[(format!("{HOLD_PREFIX}{who}"), Some(reason))]).await?;
         if !unpaced.is_empty() {
             remark(&format!("warning: it does not stop {unpaced}: only pools with {ENABLED}=true are paced"));
+        }
+        let held =
+            target.cluster.machines().find(|machine| target.place == Place::Machine && machine.name == target.name);
+        if held.is_some_and(|machine| matches!(machine.check, Check::Failed | Check::Condemned)) {
+            remark(
+                "warning: its health check has failed already, and a remediation that has been ordered cannot be taken back",
+            );
         }
         self.party.output.print(&change, || {
             let release = connection.invocation.command(&["release", &target.argument(), "--by", &who], &target.cluster.namespace);

@@ -1,12 +1,14 @@
-//! Writes `docs/reference.md` from the code, and fails when the page is out of date.
+//! Writes `docs/reference.md` and one table of `docs/guarantees.md` from the code, and fails when either is out of date.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, Command};
 use jiff::{SignedDuration, Timestamp};
-use pacer_core::model::Stage;
-use pacer_core::names::{HELD_CONDITION, HOLD_PREFIX, PERMIT, PREFIX, ROLLOUT, STALLED_CONDITION, WANTED};
-use pacer_core::plan::{Reason, Stall};
+use pacer_core::model::State;
+use pacer_core::names::{
+    GUARDED, HELD_CONDITION, HOLD_PREFIX, PERMIT, PREFIX, ROLLOUT, SIZE, STALLED_CONDITION, WANTED,
+};
+use pacer_core::plan::{Reason, Stall, StepKind};
 use pacer_core::settings::SETTINGS;
 
 use super::{Exit, connection};
@@ -16,15 +18,45 @@ const UPDATE: &str = "UPDATE_DOCS=1 cargo test --workspace --lib reference";
 
 #[test]
 fn the_reference_page_is_current() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference.md");
     let intro = format!("# Reference\n\nThis page is generated from the code by `{UPDATE}`.\n");
     let page = [intro, settings(), conditions(), commands(), exit_codes(), metrics()].join("\n");
+    keep_current("reference.md", &page);
+}
+
+#[test]
+fn the_table_of_what_passes_which_gate_is_current() {
+    const BOUNDS: [&str; 2] =
+        ["<!-- generated from core/src/plan/table.rs -->\n", "<!-- end of the generated table -->"];
+    let listed = |kind: StepKind, waits| {
+        let gates =
+            Reason::ALL.into_iter().filter(|gate| *gate != Reason::CannotWrite && kind.waits_for(*gate) == waits);
+        gates.map(code).collect::<Vec<_>>()
+    };
+    let rows = StepKind::ALL.map(|kind| {
+        let gates = match (listed(kind, true), listed(kind, false)) {
+            (_, passes) if passes.is_empty() => "every gate".to_owned(),
+            (waits, _) if waits.is_empty() => "nothing".to_owned(),
+            (waits, passes) if waits.len() > 2 * passes.len() => format!("every gate but {}", passes.join(", ")),
+            (waits, _) => waits.join(", "),
+        };
+        [kind.meaning().to_owned(), gates]
+    });
+    let page = std::fs::read_to_string(docs("guarantees.md")).unwrap();
+    let (before, after) = (page.split_once(BOUNDS[0]).unwrap().0, page.split_once(BOUNDS[1]).unwrap().1);
+    keep_current("guarantees.md", &[before, BOUNDS[0], &table(["Step", "Waits for"], rows), BOUNDS[1], after].concat());
+}
+
+fn docs(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(name)
+}
+
+fn keep_current(name: &str, page: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(&path, &page).unwrap();
+        std::fs::write(docs(name), page).unwrap();
     }
-    let stored = std::fs::read_to_string(&path).unwrap();
+    let stored = std::fs::read_to_string(docs(name)).unwrap();
     let missing = page.lines().find(|line| !stored.contains(line));
-    assert!(stored == page, "docs/reference.md is out of date; run {UPDATE}\nIt lacks: {missing:?}");
+    assert!(stored == page, "docs/{name} is out of date; run {UPDATE}\nIt lacks: {missing:?}");
 }
 
 fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -53,8 +85,8 @@ Cluster's is the default for its pools. One that is unknown or cannot be read ho
 {settings}
 `{HOLD_PREFIX}WHO`, on a pool, a Machine or a Cluster, is a hold by WHO. Its value says why.
 
-`{ROLLOUT}`, `{WANTED}` and `{PERMIT}` are the manager's notes on a MachineSet.
-Do not set them.
+`{ROLLOUT}`, `{WANTED}`, `{PERMIT}`, `{SIZE}` and `{GUARDED}`
+are the manager's notes on a MachineSet. Do not set them.
 "
     )
 }
@@ -80,15 +112,19 @@ fn meaning_of_setting(name: &str) -> &'static str {
 }
 
 fn conditions() -> String {
-    let held = Reason::ALL.map(|reason| [code(reason), meaning_of_reason(reason).to_owned()]);
+    let held = Reason::ALL.map(|reason| [code(reason), reason.meaning().to_owned()]);
     let (since, deadline) = (Timestamp::UNIX_EPOCH, SignedDuration::ZERO);
     let stalls = [
-        Stall::Machine { name: String::new(), host: None, stage: Stage::Drain, since, deadline },
+        Stall::Machine { name: String::new(), host: None, state: State::Draining, since, deadline },
         Stall::Held { reason: Reason::NoSpareHost, since, deadline },
+        Stall::PermitUnused { set: String::new(), since, deadline },
     ];
     let stalls = stalls.map(|stall| {
         let meaning = match stall {
-            Stall::Machine { .. } => "a Machine has been deleting, or not yet Available, for longer than `deadline`",
+            Stall::Machine { .. } => {
+                "a Machine has been deleting, or not Available since this rollout built it, for longer than `deadline`"
+            }
+            Stall::PermitUnused { .. } => "Cluster API has left a permit unused for that long",
             Stall::Held { .. } => {
                 "the pool has been held that long, by no person's choice, while its Cluster stood still"
             }
@@ -99,39 +135,18 @@ fn conditions() -> String {
     format!(
         "## Reasons
 
-A paced pool's condition `{HELD_CONDITION}` is True with the first of these that applies. Otherwise it is False, with
-`Progressing` or `NotRolling`.
+A paced pool's condition `{HELD_CONDITION}` is True while any of these gates is closed for it. The reason is the first that
+stops its next step, and the message has a line `* REASON: why` for each of the others. Otherwise it is False, with
+`Progressing` or `NotRolling`. [Guarantees](guarantees.md#what-passes-which-gate) says which step waits for which gate.
 
 {held}
 `{STALLED_CONDITION}` is True with one of these, and otherwise False with `NotStalled`. It forces nothing.
 
 {stalls}
-A pool gets an Event at each change of `{HELD_CONDITION}`'s reason, and the Warning `{STALLED_CONDITION}` when it stalls. The
-Warning `SettingProtectsNothing` marks `enabled` on a Cluster, or a setting on a pool that is not paced.
+A pool gets an Event at each change of `{HELD_CONDITION}`'s reason, and the Warning `{STALLED_CONDITION}` when it stalls. `GatePassed`
+marks each surge or removal that passes a closed gate, and says why. The Warning `SettingProtectsNothing` marks `enabled` on a Cluster, or a setting on a pool that is not paced.
 "
     )
-}
-
-fn meaning_of_reason(reason: Reason) -> &'static str {
-    match reason {
-        Reason::InvalidSetting => "a setting is unknown, cannot be read, or stands on the wrong object",
-        Reason::CannotRead => "an object that the decision needs is forbidden, missing or undecodable",
-        Reason::HeldByOperator => "it, one of its Machines or its Cluster has a hold, or a forgiven Machine is next",
-        Reason::ControlPlaneBusy => "the control plane is changing, or is short of a Machine",
-        Reason::PreflightFailing => {
-            "Cluster API's preflight checks would refuse a new Machine, or a template is missing"
-        }
-        Reason::Settling => "the rollout is younger than `settle`",
-        Reason::WaitingForPool => "a pool of its `group` with a lower `order` has a rollout pending or under way",
-        Reason::OutsideWindow => "its `window` is closed",
-        Reason::AwaitingApproval => "`canary` replacements have started, and the revision is not approved",
-        Reason::Soaking => "a rebuild in the Cluster is under way, or ended less than `soak` ago",
-        Reason::GateClosed => "`wait-for` is not met",
-        Reason::BudgetSpent => "the step would pass the Cluster's `max-unavailable`, or the pool's own maxUnavailable",
-        Reason::SiteBusy => "the step would pass the manager's `--max-rebuilds`",
-        Reason::NoSpareHost => "the new Machine might find no host",
-        Reason::SurgeFull => "it has replicas + maxSurge Machines, deleting ones counted",
-    }
 }
 
 fn commands() -> String {

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use pacer_core::model::{Cluster, MachineSet, Pool, Site, count};
-use pacer_core::plan::{ClusterPlan, Plan, PoolPlan, Reason};
+use pacer_core::plan::{ClusterPlan, Figures, Plan, Reason};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
@@ -113,14 +113,14 @@ impl Gauges {
 
 impl ClusterFigures {
     fn of(cluster: &Cluster, plan: &ClusterPlan, earlier: Option<&Self>, now: Instant) -> Option<Self> {
-        let paced = cluster.pools.iter().zip(&plan.pools).filter(|(pool, _)| pool.is_paced());
-        let figures = |(pool, plan): (&Pool, _)| {
+        let paced = cluster.pools.iter().zip(&plan.figures.spare_hosts).filter(|(pool, _)| pool.is_paced());
+        let figures = |(pool, spares): (&Pool, &Option<u32>)| {
             let earlier = earlier.and_then(|earlier| earlier.pools.iter().find(|known| known.name == pool.name));
             let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_ref()), now);
-            PoolFigures::of(pool, plan, unanswered)
+            PoolFigures::of(pool, *spares, unanswered)
         };
         let pools: Box<[_]> = paced.map(figures).collect();
-        let ClusterPlan { missing, budget, .. } = *plan;
+        let Figures { missing, budget, .. } = plan.figures;
         (!pools.is_empty()).then_some(Self { missing, budget, pools })
     }
 }
@@ -128,7 +128,9 @@ impl ClusterFigures {
 impl Unanswered {
     fn of(cluster: &Cluster, pool: &Pool, earlier: Option<&Self>, now: Instant) -> Option<Self> {
         let has_reason = cluster.freezes(pool) || pool.held.as_ref().is_some_and(|held| held.is_true);
-        if has_reason || pool.sets.iter().all(|set| set.marks.wanted.is_none()) {
+        // `replace: delete-first` leaves the ask for a surge open while the rebuild that takes its place lasts.
+        let is_moving = cluster.states(pool).any(|(.., state)| state.is_in_flight());
+        if has_reason || is_moving || pool.sets.iter().all(|set| set.marks.wanted.is_none()) {
             return None;
         }
         let replicas = pool.sets.iter().map(|set| set.replicas).collect();
@@ -138,7 +140,7 @@ impl Unanswered {
 }
 
 impl PoolFigures {
-    fn of(pool: &Pool, plan: &PoolPlan, unanswered: Option<Unanswered>) -> Self {
+    fn of(pool: &Pool, spares: Option<u32>, unanswered: Option<Unanswered>) -> Self {
         let machines = |sets: &[MachineSet]| count(sets.iter().flat_map(|set| &set.machines));
         let old = machines(pool.old_sets());
         Self {
@@ -150,7 +152,7 @@ impl PoolFigures {
             replicas: pool.replicas,
             old,
             new: machines(&pool.sets) - old,
-            spares: plan.spare_hosts,
+            spares,
         }
     }
 

@@ -14,7 +14,7 @@ use super::prometheus::Prober;
 use super::report::{self, Warnings};
 use super::site_key::SiteKey;
 use super::writer::Writer;
-use crate::capi::{Cache, Snapshot, Store, read};
+use crate::capi::{Cache, Snapshot, Store, kind, read};
 use crate::scope::Scope;
 
 /// When the cache asks for a write that the live objects do not, no event may come to say why.
@@ -48,6 +48,7 @@ impl Reconciler {
         scope: Scope,
         max_rebuilds: Option<u32>,
     ) -> Self {
+        cache.want([kind::HEALTH_CHECK].into());
         Self { client, cache, writer, prober, scope, max_rebuilds, warnings: Warnings::default() }
     }
 
@@ -77,6 +78,8 @@ impl Reconciler {
     }
 
     fn cached(&self, key: &SiteKey) -> Option<Store> {
+        // Without the health checks, a plan would lift the skips that rest on them. Their list brings on a pass.
+        self.cache.read(|store| store.listing(&kind::HEALTH_CHECK).map(drop))?;
         match key {
             // Its alarm was set before the namespaces became one site.
             SiteKey::Namespace(namespace) if self.site_of(namespace) != *key => None,
@@ -96,8 +99,8 @@ impl Reconciler {
 
     /// Decides anew from live objects, if there is anything to write.
     async fn confirm(&self, draft: Decision) -> Result<Decision> {
-        let with_writes = draft.pools().filter(|(_, _, plan)| !plan.writes.is_empty());
-        let confirmed: BTreeSet<_> = with_writes.map(|(cluster, ..)| id(cluster)).collect();
+        let with_writes = draft.site.clusters.iter().zip(&draft.plan.clusters).filter(|(_, plan)| plan.has_writes());
+        let confirmed: BTreeSet<_> = with_writes.map(|(cluster, _)| id(cluster)).collect();
         if confirmed.is_empty() {
             return Ok(draft);
         }
@@ -111,6 +114,11 @@ impl Reconciler {
     /// A pool whose write fails holds up no other.
     async fn write(&self, decision: &Decision, wake: Option<Wake>) -> Result<()> {
         let mut outcome = Ok(());
+        for (cluster, plan) in decision.site.clusters.iter().zip(&decision.plan.clusters) {
+            if decision.confirmed.contains(&id(cluster)) {
+                outcome = outcome.and(self.writer.carry_out(&cluster.namespace, &plan.writes).await.map(drop));
+            }
+        }
         for (cluster, pool, plan) in decision.pools() {
             let touch = wake.and_then(|wake| wake.write(cluster, pool, Timestamp::now()));
             let writes = match &plan.writes[..] {
@@ -118,7 +126,11 @@ impl Reconciler {
                 writes if decision.confirmed.contains(&id(cluster)) => writes,
                 _ => continue,
             };
-            outcome = outcome.and(self.writer.carry_out(&cluster.namespace, writes).await);
+            let written = self.writer.carry_out(&cluster.namespace, writes).await;
+            if matches!(written, Ok(true)) {
+                report::exceptions(&self.writer, &decision.store, cluster, pool, &plan.exceptions).await;
+            }
+            outcome = outcome.and(written.map(drop));
         }
         outcome
     }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use pacer_core::model::{self, Cluster, Pool, Site};
 use pacer_core::names::{HELD_CONDITION, STALLED_CONDITION};
-use pacer_core::plan::{Hold, Reason, Report, Stall};
+use pacer_core::plan::{Exception, Held, Nature, Report, Stall};
 use pacer_core::settings;
 
 use super::site_key::SiteKey;
@@ -43,8 +43,8 @@ pub async fn publish(writer: &Writer, store: &Store, cluster: &Cluster, pool: &P
 
     let regarding = || reference(store, &kind::POOL, &cluster.namespace, &pool.name);
     if gate.continued(pool.held.as_ref()).is_none() && (gate.is_true || pool.held.is_some()) {
-        let needs_mending = matches!(held.map(Hold::reason), Some(Reason::InvalidSetting | Reason::CannotRead));
-        let severity = if needs_mending { Severity::Warning } else { Severity::Normal };
+        let is_fault = held.is_some_and(|held| held.reason().nature() == Nature::Fault);
+        let severity = if is_fault { Severity::Warning } else { Severity::Normal };
         writer.emit(regarding(), severity, &gate.reason, &gate.message).await;
     }
     if stall.is_true && stall.continued(pool.stalled.as_ref()).is_none() {
@@ -53,8 +53,16 @@ pub async fn publish(writer: &Writer, store: &Store, cluster: &Cluster, pool: &P
     Ok(())
 }
 
+/// An Event for each step that has just been let through a closed gate.
+pub async fn exceptions(writer: &Writer, store: &Store, cluster: &Cluster, pool: &Pool, exceptions: &[Exception]) {
+    for exception in exceptions {
+        let regarding = reference(store, &kind::POOL, &cluster.namespace, &pool.name);
+        writer.emit(regarding, Severity::Normal, "GatePassed", &exception.to_string()).await;
+    }
+}
+
 impl Statement {
-    fn of_hold(hold: Option<&Hold>, rolling: bool) -> Self {
+    fn of_hold(hold: Option<&Held>, rolling: bool) -> Self {
         match hold {
             Some(hold) => Self { is_true: true, reason: hold.reason().to_string(), message: hold.to_string() },
             None if rolling => Self::untrue("Progressing", "No step of the rollout waits for a gate."),

@@ -11,7 +11,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::ObjectMeta;
 use kube::{Api, Client};
 use pacer_core::names;
-use pacer_core::plan::{MachineWrite, SetWrite, Write};
+use pacer_core::plan::{MarkWrite, SetWrite, Write};
 use serde_json::{Map, Value, json};
 
 use super::lease::Leadership;
@@ -45,12 +45,13 @@ impl Writer {
         &self.metrics
     }
 
-    /// Makes one pool's writes in order, and none after one that fails.
-    pub async fn carry_out(&self, namespace: &str, writes: &[Write]) -> Result<()> {
+    /// Makes one pool's writes in order, and none after one that fails. Returns whether it made them all.
+    pub async fn carry_out(&self, namespace: &str, writes: &[Write]) -> Result<bool> {
         for write in writes {
             let (kind, name, patch) = match write {
                 Write::Set(write) => (kind::SET, &write.name, set_patch(write)),
-                Write::Machine(write) => (kind::MACHINE, &write.name, machine_patch(write)),
+                Write::Machine(write) => (kind::MACHINE, &write.name, mark_patch(write)),
+                Write::HealthCheck(write) => (kind::HEALTH_CHECK, &write.name, mark_patch(write)),
             };
             let params = PatchParams { field_manager: Some(names::US.to_owned()), ..PatchParams::default() };
             match self.send(self.api(&kind, namespace).patch(name, &params, &Patch::Merge(&patch))).await {
@@ -58,7 +59,7 @@ impl Writer {
                 // It has changed or gone since the snapshot, so this plan is void for the pool.
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {
                     self.cache.change(namespace, |_| true);
-                    return Ok(());
+                    return Ok(false);
                 }
                 Err(error) => return Err(error).with_context(|| format!("cannot patch {kind} {namespace}/{name}")),
             }
@@ -67,7 +68,7 @@ impl Writer {
                 self.metrics.written(namespace, write);
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Makes these our only conditions on the pool. Those of other field managers stay.
@@ -131,7 +132,7 @@ fn set_patch(write: &SetWrite) -> Value {
     patch
 }
 
-fn machine_patch(write: &MachineWrite) -> Value {
+fn mark_patch(write: &MarkWrite) -> Value {
     annotate(&write.resource_version, [(write.annotation, write.present.then(|| names::US.to_owned()))])
 }
 

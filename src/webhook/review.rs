@@ -90,6 +90,7 @@ impl<'a> Review<'a> {
             want: new.spec.replicas.or(have).unwrap_or(0),
             desired: new.annotation(names::DESIRED_REPLICAS).and_then(|text| text.parse().ok()).unwrap_or(0),
             begins: new.annotation(names::REVISION).unwrap_or("1") != stored(names::REVISION).unwrap_or("1"),
+            changes_method: new.annotation(names::MOVE_MACHINES) != stored(names::MOVE_MACHINES),
             acknowledged: model::count(moved.difference(&known)),
             marks: Marks::read(stored),
         }

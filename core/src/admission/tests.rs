@@ -21,6 +21,7 @@ fn apply(have: u32, want: u32) -> Request {
         want,
         desired: 3,
         begins: false,
+        changes_method: false,
         acknowledged: 0,
         marks: Marks::default(),
     }
@@ -53,6 +54,18 @@ fn a_new_set_starts_empty_but_a_restored_one_keeps_its_replicas() {
 }
 
 #[test]
+fn a_shrink_is_a_step_only_in_a_guarded_set() {
+    let shrink = |guarded| Request { desired: 2, marks: Marks { guarded, ..Marks::default() }, ..apply(3, 2) };
+    assert_eq!([stored(&shrink(false)), stored(&shrink(true))], [2, 3]);
+}
+
+#[test]
+fn a_permit_to_delete_is_none_to_update_in_place() {
+    let marks = Marks { permit: Some(Permit { replicas: 2, expires: Timestamp::MAX }), ..Marks::default() };
+    assert_eq!(stored(&Request { marks, changes_method: true, ..apply(3, 2) }), 3);
+}
+
+#[test]
 fn an_in_place_move_is_acknowledged_without_a_permit() {
     let marks = Marks { rollout: Some(NOW), ..Marks::default() };
     assert_eq!(stored(&Request { marks, acknowledged: 1, ..apply(0, 2) }), 1);
@@ -73,6 +86,8 @@ prop_compose! {
         permit in prop::option::of((0..6_u32, -2..3_i64)),
     ) -> Marks {
         Marks {
+            size: None,
+            guarded: false,
             rollout: rollout.map(at),
             wanted: wanted.map(|(replicas, by_patch)| Ask { replicas, by_patch }),
             permit: permit.map(|(replicas, expires)| Permit { replicas, expires: at(expires) }),
@@ -89,7 +104,7 @@ prop_compose! {
         marks in marks(),
     ) -> Request {
         let marks = have.map_or_else(Marks::default, |_| marks);
-        Request { writer, enabled, deleting, have, want, desired, begins, acknowledged, marks }
+        Request { writer, enabled, deleting, have, want, desired, begins, changes_method: false, acknowledged, marks }
     }
 }
 

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::world::{Actor, Change, Group, MachineId, Phase, World};
-use crate::model::{Stage, count};
+use super::world::{Actor, Change, Group, MachineId, World};
+use crate::model::{State, count};
 
 /// Cluster API reconciles an object at most this often. That is most of what asks and permits cost.
 const RATE_LIMIT: SignedDuration = SignedDuration::from_secs(1);
 /// A set that fails preflight tries again every 15 s, so it loses half of that on average.
 const PREFLIGHT_RETRY: SignedDuration = SignedDuration::from_millis(7500);
 
-/// How long an actor takes: a Machine in its phase, or else a controller to notice a change.
-pub type Delay<'a> = dyn FnMut(Option<Phase>) -> SignedDuration + 'a;
+/// How long an actor takes: a Machine in its state, or else a controller to notice a change.
+pub type Delay<'a> = dyn FnMut(Option<State>) -> SignedDuration + 'a;
 
 #[derive(Default)]
 pub struct Agenda {
@@ -30,14 +30,14 @@ impl Agenda {
             self.wake(actor, world.now + delay(None));
         }
         for id in world.groups().flat_map(|group| world.machines(group)) {
-            let (phase, Some(machine)) = (world.phase(&id), world.machine(&id)) else { continue };
-            let earlier = match phase {
-                Phase::In(Stage::Joining) => delay(Some(Phase::In(Stage::Provisioning))),
-                Phase::In(Stage::Cleaning) => delay(Some(Phase::In(Stage::Drain))),
+            let (Some(state), Some(machine)) = (world.state_of(&id), world.machine(&id)) else { continue };
+            let earlier = match state {
+                State::Joining => delay(Some(State::Provisioning)),
+                State::Cleaning => delay(Some(State::Draining)),
                 _ => SignedDuration::ZERO,
             };
-            let began = machine.deleting_since.unwrap_or(machine.created).min(world.now) + earlier;
-            self.follow_machine(world, &id, phase, began.min(world.now), delay);
+            let began = machine.since(state).unwrap_or(world.now).min(world.now) + earlier;
+            self.follow_machine(world, &id, Some(state), began.min(world.now), delay);
         }
     }
 
@@ -63,8 +63,10 @@ impl Agenda {
                 self.wake(Actor::Deployment(*pool), soon);
                 self.wake(Actor::Topology(pool.0), soon);
             }
-            Change::Machine(id, phase) => {
-                self.follow_machine(world, id, *phase, world.now, delay);
+            Change::HealthCheck(_) => {}
+            Change::Moved(id) => self.follow(world, &Change::Machine(id.clone(), None), delay),
+            Change::Machine(id, state) => {
+                self.follow_machine(world, id, *state, world.now, delay);
                 match id.group {
                     Group::ControlPlane(cluster) => self.wake(Actor::ControlPlane(cluster), soon),
                     Group::Pool(pool) => self.wake(Actor::Set(pool, id.set.clone()), soon),
@@ -72,7 +74,7 @@ impl Agenda {
             }
             Change::HostFreed => {
                 for id in self.hostless.clone() {
-                    self.wake(Actor::Machine(id), world.now + delay(Some(Phase::In(Stage::WaitingForHost))));
+                    self.wake(Actor::Machine(id), world.now + delay(Some(State::WaitingForHost)));
                 }
             }
         }
@@ -93,24 +95,31 @@ impl Agenda {
         Some(actor)
     }
 
-    fn follow_machine(&mut self, world: &World, id: &MachineId, phase: Phase, since: Timestamp, delay: &mut Delay) {
+    fn follow_machine(
+        &mut self,
+        world: &World,
+        id: &MachineId,
+        state: Option<State>,
+        since: Timestamp,
+        delay: &mut Delay,
+    ) {
         let actor = Actor::Machine(id.clone());
         if let Some(due) = self.due.remove(&actor) {
             self.queue.remove(&(due, actor.clone()));
         }
         self.hostless.remove(id);
-        if phase == Phase::In(Stage::WaitingForHost) {
+        if state == Some(State::WaitingForHost) {
             self.hostless.insert(id.clone());
         }
-        if matches!(phase, Phase::In(_) | Phase::Released) {
-            self.wake(actor, world.now.max(since + delay(Some(phase))));
+        if state.is_some() && world.moves_on(id) {
+            self.wake(actor, world.now.max(since + delay(state)));
         }
     }
 
     fn retry_preflight(&mut self, world: &World, cluster: usize) {
         for (index, pool) in world.site.clusters[cluster].pools.iter().enumerate() {
             for set in &pool.sets {
-                if count(set.machines.iter().filter(|machine| !machine.condemned)) < set.replicas {
+                if count(set.machines.iter().filter(|machine| !machine.is_condemned())) < set.replicas {
                     self.wake(Actor::Set((cluster, index), set.name.clone()), world.now + PREFLIGHT_RETRY);
                 }
             }

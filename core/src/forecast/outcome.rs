@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Group;
-use crate::model::Stage;
-use crate::plan::{Hold, Reason};
+use crate::model::State;
+use crate::plan::{ClosedGate, Reason};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Forecast {
@@ -28,7 +28,7 @@ pub struct Lane {
     pub active: Option<Span<()>>,
     /// Why it does not finish.
     pub obstacle: Option<Obstacle>,
-    /// The stages that its Machines go through, by their start.
+    /// The states that its Machines go through, by their start.
     pub machines: Vec<Span<MachineSpan>>,
     /// While `RolloutHeld` is True.
     pub holds: Vec<Span<Reason>>,
@@ -49,7 +49,7 @@ pub struct Span<T> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MachineSpan {
     pub name: String,
-    pub stage: Stage,
+    pub state: State,
 }
 
 /// A change to a set's replicas, and the sums that it leaves.
@@ -72,7 +72,7 @@ pub struct Approval {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
-    Held(Hold),
+    Held(ClosedGate),
     /// A Machine finds no host, or its host does not respond.
     Stuck(MachineSpan),
     /// The new set cannot create its Machines.

@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::obstacle;
 use super::outcome::{Approval, Forecast, Lane, MachineSpan, Scaling, Span};
-use super::world::{Change, Group, MachineId, Phase, PoolId, World};
-use crate::model::{Stage, count};
-use crate::plan::{Hold, Reason};
+use super::world::{Change, Group, MachineId, PoolId, World};
+use crate::model::{State, count};
+use crate::plan::{ClosedGate, Reason};
 
 /// The end of a span that is still open.
 const OPEN: Timestamp = Timestamp::MAX;
@@ -21,7 +21,7 @@ pub struct Recorder {
     /// The position of each Machine's open span in its lane.
     open: BTreeMap<MachineId, usize>,
     /// What holds each pool, apart from a window that has closed on it since.
-    held: BTreeMap<PoolId, Hold>,
+    held: BTreeMap<PoolId, ClosedGate>,
     /// The lanes in which a Machine has moved at this instant.
     moved: BTreeSet<Group>,
     workers_down: u32,
@@ -42,8 +42,8 @@ impl Recorder {
             most_down: 0,
         };
         for id in world.groups().flat_map(|group| world.machines(group)) {
-            if let phase @ Phase::In(_) = world.phase(&id) {
-                recorder.note_phase(&id, phase, world.now);
+            if world.moves_on(&id) {
+                recorder.note_state(&id, world.state_of(&id), world.now);
             }
         }
         recorder.lanes.values_mut().for_each(|lane| (lane.created, lane.deleted) = (0, 0));
@@ -53,7 +53,7 @@ impl Recorder {
 
     pub fn note(&mut self, world: &World, change: &Change) {
         match change {
-            Change::Machine(id, phase) => self.note_phase(id, *phase, world.now),
+            Change::Machine(id, state) => self.note_state(id, *state, world.now),
             Change::Set { pool, from, to, .. } if from != to => {
                 let scaled = world.pool(*pool);
                 let old = scaled.old_sets().iter().map(|set| set.replicas).sum();
@@ -67,8 +67,8 @@ impl Recorder {
         }
     }
 
-    pub fn note_hold(&mut self, pool: PoolId, hold: Option<Hold>, now: Timestamp) {
-        let reason = hold.as_ref().map(Hold::reason);
+    pub fn note_hold(&mut self, pool: PoolId, hold: Option<ClosedGate>, now: Timestamp) {
+        let reason = hold.as_ref().map(ClosedGate::reason);
         let holds = &mut self.lane(Group::Pool(pool)).holds;
         let open = holds.last_mut().filter(|span| span.to == OPEN);
         if open.as_ref().map(|span| span.what) != reason {
@@ -117,20 +117,20 @@ impl Recorder {
         Forecast { start: self.start, end, lanes, most_down: self.most_down, node_time_lost, approvals: self.approvals }
     }
 
-    fn note_phase(&mut self, id: &MachineId, phase: Phase, now: Timestamp) {
-        let stage = match phase {
-            Phase::In(stage) => Some(stage),
-            Phase::Released => Some(Stage::Cleaning),
-            Phase::Serving | Phase::Down | Phase::Gone => None,
+    fn note_state(&mut self, id: &MachineId, state: Option<State>, now: Timestamp) {
+        let state = match state {
+            Some(State::Released) => Some(State::Cleaning),
+            state => state.filter(|state| state.is_in_flight()),
         };
+        self.moved.insert(id.group);
         let open = self.open.get(id).copied();
         let lane = self.lane(id.group);
-        if open.map(|span| lane.machines[span].what.stage) == stage {
+        if open.map(|span| lane.machines[span].what.state) == state {
             return;
         }
-        match (open, stage) {
-            (_, Some(Stage::Drain)) => lane.deleted += 1,
-            (None, _) => lane.created += 1,
+        match (open, state) {
+            (_, Some(State::Draining)) => lane.deleted += 1,
+            (None, Some(state)) if state.is_coming() => lane.created += 1,
             _ => {}
         }
         if let Some(span) = open {
@@ -138,13 +138,12 @@ impl Recorder {
         }
         lane.active.get_or_insert(Span { from: now, to: now, what: () }).to = now;
         let next = lane.machines.len();
-        if let Some(stage) = stage {
-            lane.machines.push(Span { from: now, to: OPEN, what: MachineSpan { name: id.name.clone(), stage } });
+        if let Some(state) = state {
+            lane.machines.push(Span { from: now, to: OPEN, what: MachineSpan { name: id.name.clone(), state } });
             self.open.insert(id.clone(), next);
         } else {
             self.open.remove(id);
         }
-        self.moved.insert(id.group);
         self.last_move = now;
     }
 
@@ -186,12 +185,9 @@ fn down(world: &World, group: Group) -> u32 {
         Group::ControlPlane(cluster) => {
             let plane = world.site.clusters[cluster].control_plane.as_ref().filter(|plane| !plane.machines.is_empty());
             plane.map_or(0, |plane| {
-                plane.replicas.unwrap_or(0).saturating_sub(count(plane.machines.iter().filter(|m| m.is_serving())))
+                plane.replicas.unwrap_or(0).saturating_sub(count(plane.machines.iter().filter(|m| m.is_available())))
             })
         }
-        Group::Pool(pool) => {
-            let pool = world.pool(pool);
-            pool.replicas.saturating_sub(count(pool.machines().filter(|machine| machine.is_serving())))
-        }
+        Group::Pool(pool) => world.site.clusters[pool.0].missing(world.pool(pool)),
     }
 }

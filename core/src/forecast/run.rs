@@ -4,12 +4,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::agenda::Agenda;
 use super::recorder::Recorder;
-use super::world::{Change, Phase, PoolId, Webhook, World};
+use super::world::{Change, Group, PoolId, Webhook, World};
 use super::{Approval, Edit, Forecast, Pacing, Times};
 use crate::marks::Marks;
-use crate::model::{Answer, Site, Stage, count};
-use crate::names::APPROVED;
-use crate::plan::{Hold, PoolPlan, Report, Write, plan};
+use crate::model::{Answer, Check, Site, State, count};
+use crate::names::{APPROVED, REMEDIATE_MACHINE};
+use crate::plan::{ClosedGate, PoolPlan, Report, Write, plan};
 
 /// How long a controller takes to notice a change and write its answer.
 const REACTION: SignedDuration = SignedDuration::from_millis(50);
@@ -44,7 +44,7 @@ impl Run {
             world.edit(edit.clone());
         }
         let mut agenda = Agenda::default();
-        agenda.wake_all(&world, &mut |phase| delay(&times, phase));
+        agenda.wake_all(&world, &mut |state| delay(&times, state));
         let (recorder, dice) = (Recorder::new(&world), fastrand::Rng::with_seed(0));
         Self { world, agenda, recorder, times, dice, next_plan: None, waits_until: start }
     }
@@ -72,7 +72,7 @@ impl Run {
     fn spread_changes(&mut self) {
         for change in std::mem::take(&mut self.world.changes) {
             let lag = if matches!(change, Change::Machine(..)) { STATUS_LAG } else { REACTION };
-            self.agenda.follow(&self.world, &change, &mut |phase| phase.map_or(lag, |_| delay(&self.times, phase)));
+            self.agenda.follow(&self.world, &change, &mut |state| state.map_or(lag, |_| delay(&self.times, state)));
             self.recorder.note(&self.world, &change);
             if self.world.webhook == Webhook::Up && change.concerns_planner() {
                 self.next_plan = Some(self.world.now);
@@ -84,6 +84,7 @@ impl Run {
         let plan = plan(&self.world.site, self.world.now);
         let mut replans = false;
         for (index, cluster) in plan.clusters.into_iter().enumerate() {
+            replans |= cluster.writes.iter().any(|write| self.world.write(index, write).is_err());
             for (position, pool) in cluster.pools.into_iter().enumerate() {
                 replans |= self.carry_out((index, position), pool);
             }
@@ -96,9 +97,13 @@ impl Run {
     fn carry_out(&mut self, id: PoolId, plan: PoolPlan) -> bool {
         let now = self.world.now;
         // The first write that fails ends them.
-        let mut replans = plan.writes.iter().any(|write| self.world.write(id, write).is_err());
+        let mut replans = plan.writes.iter().any(|write| self.world.write(id.0, write).is_err());
         // Cluster API answers a permit, which brings on the next plan. It may answer nothing else.
         replans |= plan.writes.iter().any(|write| matches!(write, Write::Set(set) if set.marks.permit.is_none()));
+        if plan.writes.iter().any(|write| matches!(write, Write::Machine(mark) if mark.annotation == REMEDIATE_MACHINE))
+        {
+            self.condemn_marked(id);
+        }
         let pool = self.world.pool_mut(id);
         if let Some(query) = plan.query {
             // Dated so that it never ages.
@@ -107,8 +112,9 @@ impl Run {
             pool.answer = answer;
         }
         let Report::Paced { held, .. } = plan.report else { return replans };
+        let held = held.map(|held| held.first().clone());
         match held {
-            Some(Hold::AwaitingApproval { canary, revision, .. }) => {
+            Some(ClosedGate::AwaitingApproval { canary, revision, .. }) => {
                 // A person approves once the canaries can be judged.
                 let built = pool.new_set().map_or(0, |new| count(new.machines.iter().filter(|m| !new.is_building(m))));
                 if built >= canary.min(pool.replicas) {
@@ -118,7 +124,9 @@ impl Run {
                 }
             }
             Some(
-                Hold::Settling { until, .. } | Hold::Soaking { until: Some(until), .. } | Hold::Forgiven { until, .. },
+                ClosedGate::Settling { until, .. }
+                | ClosedGate::Soaking { until: Some(until), .. }
+                | ClosedGate::Forgiven { until, .. },
             ) if until != Timestamp::MAX => {
                 self.waits_until = self.waits_until.max(until);
             }
@@ -127,19 +135,29 @@ impl Run {
         self.recorder.note_hold(id, held, now);
         replans
     }
+
+    /// A health check is assumed to be there, and to act on our request.
+    fn condemn_marked(&mut self, pool: PoolId) {
+        for id in self.world.machines(Group::Pool(pool)) {
+            if self.world.machine(&id).is_some_and(|machine| machine.remediate_mark.is_some()) {
+                self.world
+                    .change_machine(&id, |machine| (machine.check, machine.ranks_unhealthy) = (Check::Condemned, true));
+            }
+        }
+    }
 }
 
 fn round_up(wait: SignedDuration, tick: SignedDuration) -> SignedDuration {
     wait + SignedDuration::from_nanos_i128((-wait.as_nanos()).rem_euclid(tick.as_nanos()))
 }
 
-fn delay(times: &Times, phase: Option<Phase>) -> SignedDuration {
-    match phase {
+fn delay(times: &Times, state: Option<State>) -> SignedDuration {
+    match state {
         None => REACTION,
-        Some(Phase::In(Stage::Drain)) => times.drain,
-        Some(Phase::In(Stage::Cleaning)) => times.clean,
-        Some(Phase::In(Stage::Provisioning)) => times.provision,
-        Some(Phase::In(Stage::Joining)) => times.join,
+        Some(State::Draining) => times.drain,
+        Some(State::Cleaning) => times.clean,
+        Some(State::Provisioning | State::UpdatingInPlace) => times.provision,
+        Some(State::Joining | State::Unseen) => times.join,
         Some(_) => HANDOVER,
     }
 }

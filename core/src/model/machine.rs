@@ -1,11 +1,9 @@
-//! A Machine, of a pool or of a control plane.
-
-use std::fmt;
+//! A Machine, of a pool or of a control plane, as its object describes it. `state.rs` says what that amounts to.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Annotations;
+use super::{Annotations, Labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
@@ -13,29 +11,23 @@ pub struct Machine {
     pub name: String,
     /// The precondition of any write that is planned from this snapshot.
     pub resource_version: String,
+    pub labels: Labels,
     pub annotations: Annotations,
     pub created: Timestamp,
     pub deleting_since: Option<Timestamp>,
     pub available_since: Option<Timestamp>,
+    /// When it stopped being Available, or its status was lost. `None` while it is, and before it first is.
+    pub unavailable_since: Option<Timestamp>,
     /// Its infrastructure reports that it is provisioned.
     pub provisioned: bool,
-    /// It has a Node.
-    pub joined: bool,
     /// Its deletion is past the drain, and waits for the infrastructure.
     pub drained: bool,
-    /// Since when its Node has not been Ready, or else been under pressure, by the Node's own conditions.
-    pub unhealthy_since: Option<Timestamp>,
-    /// Its Node is Ready, but short of memory, disk or process IDs.
-    pub under_pressure: bool,
-    /// Its conditions say nothing of its Node, as before it joins or while the connection is lost.
-    pub node_unseen: bool,
-    /// Its health check still shows a failure from which the Node has recovered.
-    pub check_outdated: bool,
-    /// `NodeHealthy` or its health check is False, so its set prefers it as a victim.
-    pub ranks_unhealthy: bool,
-    /// Its health check has asked for remediation, which old sets never carry out.
-    pub condemned: bool,
     pub updating_in_place: bool,
+    pub node: Node,
+    pub node_name: Option<String>,
+    pub check: Check,
+    /// `NodeHealthy` or its health check is False, so its set prefers it as a victim. A silent Node is Unknown, not False.
+    pub ranks_unhealthy: bool,
     /// Who set `cluster.x-k8s.io/delete-machine` on it.
     pub delete_mark: Option<SetBy>,
     /// Who set `cluster.x-k8s.io/skip-remediation` on it.
@@ -46,6 +38,35 @@ pub struct Machine {
     pub host: Option<usize>,
 }
 
+/// What a Machine's conditions say of its Node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Node {
+    /// Cluster API has looked for it, and has never found one.
+    #[default]
+    NotFound,
+    /// Nothing, as when the link to the workload cluster or the Machine's status is lost.
+    Unknown,
+    Ready,
+    /// Ready, but short of memory, disk or process IDs since then.
+    UnderPressure(Timestamp),
+    /// Not Ready, silent or deleted since then.
+    NotReady(Timestamp),
+}
+
+/// The last verdict of its MachineHealthCheck.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Check {
+    /// Or it has none.
+    #[default]
+    Passed,
+    /// No deletion is ordered: `triggerIf` stops it, or an external remediation is at work.
+    Failed,
+    /// Its owner is told to delete it, which an old set never does.
+    Condemned,
+    /// A failure from which the Node has since recovered.
+    Outdated,
+}
+
 /// The author of an upstream annotation. We never remove another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SetBy {
@@ -53,16 +74,29 @@ pub enum SetBy {
     Another,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Stage {
-    Drain,
-    Cleaning,
-    WaitingForHost,
-    Provisioning,
-    Joining,
-}
-
 impl Machine {
+    /// One that has served since then, with a Node of its own name.
+    pub fn serving(name: String, since: Timestamp) -> Self {
+        let mut machine = Self { name, created: since, provisioned: true, ..Self::default() };
+        machine.become_available(since);
+        machine
+    }
+
+    /// For models of a Machine: its Node is Ready, and its health check agrees.
+    pub fn become_available(&mut self, now: Timestamp) {
+        self.node_name.get_or_insert_with(|| self.name.clone());
+        (self.available_since, self.unavailable_since) = (Some(now), None);
+        (self.node, self.check) = (Node::Ready, Check::Passed);
+        (self.ranks_unhealthy, self.updating_in_place) = (false, false);
+    }
+
+    /// For models of a Machine.
+    pub fn become_unavailable(&mut self, now: Timestamp) {
+        if self.available_since.take().is_some() {
+            self.unavailable_since = Some(now);
+        }
+    }
+
     pub fn is_live(&self) -> bool {
         self.deleting_since.is_none()
     }
@@ -72,19 +106,21 @@ impl Machine {
         self.is_live() && self.host.is_none() && !self.provisioned
     }
 
-    pub fn is_serving(&self) -> bool {
-        self.is_live() && self.available_since.is_some()
+    /// As Cluster API counts it, which it goes on doing for minutes after it has lost its link.
+    pub fn is_available(&self) -> bool {
+        self.is_live() && self.available_since.is_some() && !self.updating_in_place
+    }
+
+    pub fn is_condemned(&self) -> bool {
+        self.check == Check::Condemned
     }
 }
 
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Drain => "drain",
-            Self::Cleaning => "cleaning",
-            Self::WaitingForHost => "waiting for a host",
-            Self::Provisioning => "provisioning",
-            Self::Joining => "joining",
-        })
+impl Node {
+    pub fn unhealthy_since(self) -> Option<Timestamp> {
+        match self {
+            Self::UnderPressure(since) | Self::NotReady(since) => Some(since),
+            Self::NotFound | Self::Unknown | Self::Ready => None,
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! A snapshot of the world, as plain data. Lists are sorted by name, so that plans are repeatable.
 
 mod control_plane;
+mod health_check;
 mod host;
 mod machine;
 mod pool;
+mod problem;
 mod selector;
+mod state;
 
 use std::collections::BTreeMap;
 
@@ -12,10 +15,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use control_plane::{ControlPlane, Counters};
+pub use health_check::{HealthCheck, Trigger};
 pub use host::{Claim, Host, HostFault, HostPhase, Provider};
-pub use machine::{Machine, SetBy, Stage};
+pub use machine::{Check, Machine, Node, SetBy};
 pub use pool::{Answer, Condition, DeletionOrder, MachineSet, Pool, Template};
+pub use problem::Problem;
 pub use selector::{Labels, Requirement, Selector, Test};
+pub use state::State;
 
 /// The annotations under our prefixes, by full key.
 pub type Annotations = BTreeMap<String, String>;
@@ -44,10 +50,8 @@ pub struct Cluster {
     pub upgrade_concurrency: u32,
     pub control_plane: Option<ControlPlane>,
     pub pools: Vec<Pool>,
-    /// What a decision here needs and is forbidden, missing or undecodable, a sentence each.
-    pub unreadable: Vec<String>,
-    /// A pool, set or Machine is among the unreadable, so no count here can be trusted.
-    pub miscounted: bool,
+    pub health_checks: Vec<HealthCheck>,
+    pub problems: Vec<Problem>,
 }
 
 /// The versions that a ClusterClass is heading for.
@@ -69,15 +73,43 @@ impl Cluster {
         self.paused || pool.frozen
     }
 
-    /// Whether the topology has yet to hand this pool its version. The topology waits for other
-    /// pools first, so they must not wait for this one. A chained upgrade hands out its steps'
-    /// versions, which the control plane has by then.
+    /// Whether a pool, set or Machine cannot be read, so that no count here can be trusted.
+    pub fn is_miscounted(&self) -> bool {
+        self.problems.iter().any(|problem| matches!(problem, Problem::Uncounted(_)))
+    }
+
+    /// What a decision here needs, and is forbidden, missing or undecodable.
+    pub fn unreadable(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter().filter(|problem| matches!(problem, Problem::Unreadable(_) | Problem::Uncounted(_)))
+    }
+
+    /// Each of the pool's Machines, with its set and its state.
+    pub fn states<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = (&'a MachineSet, &'a Machine, State)> {
+        pool.sets.iter().flat_map(move |set| {
+            set.machines.iter().map(move |machine| (set, machine, machine.state(self, set.template.claim.as_ref())))
+        })
+    }
+
+    pub fn serving(&self, pool: &Pool) -> u32 {
+        count(self.states(pool).filter(|(.., state)| *state == State::Serving))
+    }
+
+    /// The workers that the pool is short of, for any cause.
+    pub fn missing(&self, pool: &Pool) -> u32 {
+        pool.replicas.saturating_sub(self.serving(pool))
+    }
+
+    /// Whether the topology will give this pool another version, now or at a later step of a chained upgrade.
+    pub fn has_version_to_come(&self, pool: &Pool) -> bool {
+        let (Some(topology), Some(version)) = (&self.topology, &pool.version) else { return false };
+        pool.from_topology && version != pool.pinned_version.as_ref().unwrap_or(&topology.version)
+    }
+
+    /// Whether it lacks even the version of the present step, which the control plane has by then.
+    /// The topology waits for other pools first, so they must not wait for this one.
     pub fn awaits_version(&self, pool: &Pool) -> bool {
-        let (Some(topology), Some(version)) = (&self.topology, &pool.version) else {
-            return false;
-        };
         let plane = self.control_plane.as_ref().and_then(|plane| plane.version.as_ref());
-        pool.from_topology && *version != topology.version && Some(version) != plane
+        self.has_version_to_come(pool) && pool.version.as_ref() != plane
     }
 }
 

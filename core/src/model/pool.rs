@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Annotations, Claim, Machine, Stage};
+use super::{Annotations, Claim, Machine};
 use crate::marks::Marks;
 use crate::names;
 
@@ -27,6 +27,8 @@ pub struct Pool {
     /// Left to another manager by `--namespace` or `--watch-filter`. It is still counted.
     pub out_of_scope: bool,
     pub from_topology: bool,
+    /// The version that its topology gives it for good, in place of the Cluster's.
+    pub pinned_version: Option<String>,
     /// By rising revision: the last is the new set.
     pub sets: Vec<MachineSet>,
     /// When the last Machine beyond `replicas` was gone.
@@ -35,6 +37,8 @@ pub struct Pool {
     pub stalled: Option<Condition>,
     /// The latest result of the pool's `wait-for` query.
     pub answer: Option<Answer>,
+    /// Why the manager's last write for this pool failed, until one succeeds.
+    pub write_failure: Option<String>,
 }
 
 /// One of our conditions, as it stands on the pool.
@@ -56,6 +60,7 @@ pub struct Answer {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
 pub struct MachineSet {
     pub name: String,
     /// The precondition of any write that is planned from this snapshot.
@@ -65,6 +70,12 @@ pub struct MachineSet {
     pub marks: Marks,
     /// The set's own copy of `enabled` is on, so the webhook paces it.
     pub enabled: bool,
+    /// Paused by annotation: it creates and deletes nothing until that is removed.
+    pub paused: bool,
+    /// An in-place update: when it is lowered, it hands a Machine to the new set instead of deleting it.
+    pub moves_machines: bool,
+    /// Its extension says that the update leaves a Machine Available, so Cluster API makes no room for it.
+    pub moves_without_surge: bool,
     pub deletion_order: DeletionOrder,
     pub template: Template,
     pub machines: Vec<Machine>,
@@ -124,6 +135,10 @@ impl Pool {
         self.old_sets().iter().any(|set| set.replicas > 0 || !set.machines.is_empty())
     }
 
+    pub fn updates_in_place(&self) -> bool {
+        self.sets.iter().any(|set| set.moves_machines) || self.machines().any(|machine| machine.updating_in_place)
+    }
+
     /// Whether a rollout is pending or under way. It ends when its last Machine is Available.
     pub fn is_rolling(&self) -> bool {
         self.has_old()
@@ -135,27 +150,35 @@ impl Pool {
 }
 
 impl MachineSet {
-    /// Whether the Machine is still on its way up, as opposed to serving or having failed since.
+    /// Whether the Machine's rebuild has yet to end well: it is on its way up, or this rollout built it and it has failed.
     pub fn is_building(&self, machine: &Machine) -> bool {
         // Creation times have whole seconds only.
         let of_this_rollout = |began: Timestamp| machine.created.as_second() >= began.as_second();
-        machine.is_live()
-            && !machine.is_serving()
-            && (!machine.joined || self.marks.rollout.is_some_and(of_this_rollout))
+        let is_coming = machine.unavailable_since.is_none() || machine.updating_in_place;
+        machine.is_live() && !machine.is_available() && (is_coming || self.marks.rollout.is_some_and(of_this_rollout))
     }
 
-    /// The stage of a Machine that is on its way up or down, and since when it has been on its way.
-    pub fn in_flight(&self, machine: &Machine) -> Option<(Stage, Timestamp)> {
-        if let Some(since) = machine.deleting_since {
-            return Some((if machine.drained { Stage::Cleaning } else { Stage::Drain }, since));
-        }
-        let stage = if machine.provisioned {
-            Stage::Joining
-        } else if machine.host.is_none() && self.template.claim.is_some() {
-            Stage::WaitingForHost
-        } else {
-            Stage::Provisioning
-        };
-        self.is_building(machine).then_some((stage, machine.created))
+    /// Whether lowering the set can take this Machine. One that moves its Machines passes over any
+    /// that has no Node or is still updating, however it is marked, and deletes only the condemned.
+    pub fn can_give_up(&self, machine: &Machine) -> bool {
+        !self.moves_machines || machine.is_condemned() || (machine.node_name.is_some() && !machine.updating_in_place)
+    }
+
+    /// The live Machines, in the order in which the set's controller gives them up.
+    pub fn deletion_order(&self) -> Vec<&Machine> {
+        let mut live: Vec<_> = self.machines.iter().filter(|machine| machine.is_live()).collect();
+        // Stable, so that ties stay in the snapshot's order, by name.
+        live.sort_by_key(|machine| match machine {
+            _ if !self.can_give_up(machine) => (4, 0),
+            _ if machine.delete_mark.is_some() => (0, 0),
+            _ if machine.updating_in_place => (1, 0),
+            _ if machine.ranks_unhealthy || machine.node_name.is_none() => (2, 0),
+            _ => match self.deletion_order {
+                DeletionOrder::ByName => (3, 0),
+                DeletionOrder::Oldest => (3, machine.created.as_second()),
+                DeletionOrder::Newest => (3, -machine.created.as_second()),
+            },
+        });
+        live
     }
 }

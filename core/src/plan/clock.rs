@@ -16,7 +16,7 @@ impl Clock {
 
     pub fn is_before(&self, time: Timestamp) -> bool {
         let is_before = self.now < time;
-        if is_before {
+        if is_before && time != Timestamp::MAX {
             self.wake_at(time);
         }
         is_before

@@ -1,135 +1,151 @@
-//! The planner: from a snapshot and a time to permits and reasons.
+//! The planner: from a snapshot and a time to writes and reasons.
 //!
-//! Each pool gets a draft of its sets. Steps are then tried on the drafts one replica at a time,
-//! against the gates and a ledger of what all pools already use.
+//! # One rollout, in numbers
+//!
+//! A pool of 3 with maxSurge 0 and maxUnavailable 1 gets a new image, under `canary: "1"`. A set is written
+//! with a letter for each Machine: `S` serving, `O` down, `D` deleting, `B` being built.
+//!
+//! | Old   | New  | Best offer              | Kind    | Closed for it      | So                                    |
+//! |-------|------|-------------------------|---------|--------------------|---------------------------------------|
+//! | `SSS` |      | old 3 to 2, as asked    | Rollout | nothing            | the victim is marked, and 2 permitted |
+//! | `SSD` |      | none: 1 is missing      |         |                    | nothing                               |
+//! | `SS`  |      | new 0 to 1              | Refill  | nothing            | 1 is permitted                        |
+//! | `SS`  | `B`  | none: 1 is missing      |         |                    | nothing                               |
+//! | `SS`  | `S`  | old 2 to 1              | Rollout | `AwaitingApproval` | the pool is held                      |
+//! | `SO`  | `S`  | old 2 to 1, `O` first   | Rollout | `AwaitingApproval` | still held: `O` may be rebooting      |
+//!
+//! Once the revision is approved, `O` goes. Had its health check condemned it, the step would have been
+//! of the kind Remediate, which passes `AwaitingApproval`.
+//!
+//! # The parts, each of which uses only those above it
+//!
+//! | Module                              | Answers                                                             |
+//! |-------------------------------------|---------------------------------------------------------------------|
+//! | `facts`                             | What state is each Machine in, who protects it, which hosts fit?    |
+//! | `intent`, `spares`, `usage`, `planned` | What will the pools have and use, once their permits are used?   |
+//! | `reason`, `table`                   | Which gates are there, and which kind of step waits for which?      |
+//! | `step`                              | What would one replica more or less do, and so what kind is it?     |
+//! | `closed`, `gates`, `held`           | Which gates are closed, and how is that said?                       |
+//! | `schedule`                          | Which steps are offered, and who goes first?                        |
+//! | `marking`, `remediation`, `stall`   | What is written, and what has stopped moving?                       |
 
 mod clock;
-mod draft;
-mod forgive;
+mod closed;
+mod facts;
 mod gates;
-mod hold;
-mod ledger;
-mod member;
-mod preflight;
+mod held;
+mod intent;
+mod marking;
+mod outcome;
+mod planned;
+mod reason;
+mod remediation;
 mod schedule;
 mod spares;
 mod stall;
-mod steps;
-mod victims;
+mod step;
+mod table;
+mod usage;
 mod wake;
-mod writes;
+mod write;
 
 use jiff::Timestamp;
 
-pub use hold::{Hold, Holder, Reason};
-pub use preflight::failures as preflight_failures;
-pub use spares::RuledOut;
-pub use stall::Stall;
-pub use victims::deletion_order;
-pub use wake::Wake;
-pub use writes::{MachineWrite, PERMIT_LIFE, SetWrite, Write};
+pub use self::closed::{ClosedGate, Holder};
+pub use self::facts::RuledOut;
+pub use self::facts::preflight::failures as preflight_failures;
+pub use self::held::Held;
+pub use self::marking::PERMIT_LIFE;
+pub use self::outcome::{ClusterPlan, Figures, Plan, PoolPlan, Report};
+pub use self::reason::{Nature, Reason};
+pub use self::schedule::Exception;
+pub use self::stall::Stall;
+pub use self::table::StepKind;
+pub use self::wake::Wake;
+pub use self::write::{MarkWrite, SetWrite, Write};
 
 use self::clock::Clock;
-use self::member::{Member, Role};
+use self::facts::{Claims, PoolFacts, Role};
+use self::planned::{Planned, PoolIndex};
+use self::remediation::Remediation;
 use self::schedule::Schedule;
-use self::spares::Classes;
 use crate::model::Site;
+use crate::names::SKIP_REMEDIATION;
 use crate::settings::Settings;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    /// In the order of the site's Clusters.
-    pub clusters: Vec<ClusterPlan>,
-    /// The rebuilds under way in the site, with those that this plan starts.
-    pub rebuilds: u32,
-    /// When the passing of time alone may next change the plan.
-    pub wake_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ClusterPlan {
-    /// In the order of the Cluster's pools.
-    pub pools: Vec<PoolPlan>,
-    /// Why the control plane is not idle.
-    pub control_plane_busy: Option<String>,
-    /// The workers that count against the budget, with those that this plan removes.
-    pub missing: u32,
-    pub budget: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PoolPlan {
-    pub report: Report,
-    /// To be made in this order, and no further once one fails.
-    pub writes: Vec<Write>,
-    /// The `wait-for` query for which the next snapshot should have a fresh answer.
-    pub query: Option<String>,
-    /// The hosts that a new Machine could have now, where we know the provider.
-    pub spare_hosts: Option<u32>,
-}
-
-/// What the pool's conditions should say.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Report {
-    /// Whatever they say now: the pool is paused, out of scope, or ahead of Cluster API.
-    Unchanged,
-    /// Nothing: the pool is not paced.
-    Unpaced,
-    Paced {
-        rolling: bool,
-        held: Option<Hold>,
-        stalled: Option<Stall>,
-    },
-}
-
 pub fn plan(site: &Site, now: Timestamp) -> Plan {
-    let clock = Clock::at(now);
-    let classes = Classes::of(site);
-    let defaults: Vec<_> = site.clusters.iter().map(Settings::of_cluster).collect();
-    let members: Vec<_> = site
-        .clusters
-        .iter()
-        .zip(&defaults)
-        .enumerate()
-        .map(|(index, (cluster, defaults))| Member::all_of(index, cluster, defaults, &clock))
-        .collect();
-
-    let mut schedule = Schedule::new(site, &members, &classes, &clock);
-    schedule.review_permits();
-    schedule.grant_asks();
-
-    let clusters = site.clusters.iter().zip(&members).enumerate().map(|(index, (cluster, members))| {
-        let account = schedule.ledger.account(index);
+    let (clock, claims) = (Clock::at(now), Claims::of(site));
+    let pools = facts_of(site, &claims, &clock);
+    let schedule = Schedule::of(Planned::new(site, &pools, &claims, &clock));
+    let clusters = site.clusters.iter().zip(&pools).enumerate().map(|(index, (cluster, pools))| {
+        let remediation = Remediation::of(cluster, pools, &clock);
+        let pool_plan = |pool| pool_plan(&schedule, &remediation, PoolIndex { cluster: index, pool });
         ClusterPlan {
-            pools: members.iter().map(|member| pool_plan(site, member, &schedule, &clock)).collect(),
-            control_plane_busy: cluster.control_plane.as_ref().and_then(gates::control_plane::busy),
-            missing: account.missing,
-            budget: defaults[index].max_unavailable.map(|budget| budget.of(account.workers)),
+            pools: (0..pools.len()).map(pool_plan).collect(),
+            writes: remediation.check_writes(),
+            figures: figures_of(&schedule.planned, index),
         }
     });
-    Plan { clusters: clusters.collect(), rebuilds: schedule.ledger.rebuilds, wake_at: clock.alarm() }
+    Plan { clusters: clusters.collect(), rebuilds: schedule.planned.usage.rebuilds, wake_at: clock.alarm() }
 }
 
-fn pool_plan(site: &Site, member: &Member, schedule: &Schedule, clock: &Clock) -> PoolPlan {
-    let turn = schedule.turn(member);
-    let report = match member.role {
+/// How each Cluster stands now, with no permit counted and no step taken.
+pub fn figures(site: &Site, now: Timestamp) -> Vec<Figures> {
+    let (clock, claims) = (Clock::at(now), Claims::of(site));
+    let pools = facts_of(site, &claims, &clock);
+    let planned = Planned::new(site, &pools, &claims, &clock);
+    (0..site.clusters.len()).map(|cluster| figures_of(&planned, cluster)).collect()
+}
+
+fn facts_of<'a>(site: &'a Site, claims: &Claims<'a>, clock: &Clock) -> Vec<Vec<PoolFacts<'a>>> {
+    let clusters = site.clusters.iter().map(|cluster| {
+        let defaults = Settings::of_cluster(cluster);
+        cluster.pools.iter().map(|pool| PoolFacts::of(cluster, pool, &defaults, claims, clock)).collect()
+    });
+    clusters.collect()
+}
+
+fn figures_of(planned: &Planned, index: usize) -> Figures {
+    let (cluster, used) = (&planned.site.clusters[index], planned.usage.clusters[index]);
+    let pools = planned.siblings(PoolIndex { cluster: index, pool: 0 });
+    let budget = pools.first().and_then(|pool| pool.facts.settings.max_unavailable);
+    Figures {
+        control_plane_busy: cluster.control_plane.as_ref().and_then(gates::control_plane::busy),
+        missing: used.missing,
+        budget: budget.map(|budget| budget.of(used.workers)),
+        spare_hosts: pools.iter().map(|pool| Some(planned.usage.spares.count(pool.new_claim()?))).collect(),
+    }
+}
+
+fn pool_plan(schedule: &Schedule, remediation: &Remediation, pool: PoolIndex) -> PoolPlan {
+    let Planned { site, clock, .. } = schedule.planned;
+    let (intent, decision) = (schedule.planned.intent(pool), schedule.decision(pool));
+    let (facts, held) = (intent.facts, decision.held.clone());
+    let report = match facts.role {
         Role::Ignored | Role::Suspended => Report::Unchanged,
         Role::Unpaced => Report::Unpaced,
-        Role::Paced => Report::Paced {
-            rolling: member.rolling,
-            stalled: stall::find(site, member, turn.held.as_ref(), clock),
-            held: turn.held.clone(),
-        },
+        Role::Paced => {
+            Report::Paced { rolling: facts.rolling, stalled: stall::find(site, facts, held.as_ref(), clock), held }
+        }
     };
-    // A pool may stand at an earlier gate for weeks, and needs no answer there.
-    let is_near = turn.held.as_ref().is_none_or(|hold| hold.reason() > Reason::OutsideWindow);
-    let awaits_answer = member.role == Role::Paced && member.pool.has_old() && is_near;
+    let needs_answer = facts.role == Role::Paced && facts.pool.has_old();
     PoolPlan {
         report,
-        writes: [writes::of(member, turn, clock), forgive::writes(member, clock)].concat(),
-        query: member.settings.wait_for.clone().filter(|_| awaits_answer),
-        spare_hosts: turn.draft.new_class().map(|class| schedule.ledger.spares.count(class)),
+        writes: in_order(marking::writes(intent, decision, clock), remediation.machine_writes(facts, clock)),
+        exceptions: decision.exceptions.clone(),
+        query: if needs_answer { facts.settings.wait_for.clone() } else { None },
     }
+}
+
+/// A skip protects a Machine, so it does not wait behind a write that may fail. A second write to one
+/// Machine would fail its precondition; the first brings on the plan that makes it.
+fn in_order(steps: Vec<Write>, mut health: Vec<Write>) -> Vec<Write> {
+    let is_same = |a: &Write, b: &Write| matches!((a, b), (Write::Machine(a), Write::Machine(b)) if a.name == b.name);
+    health.retain(|write| !steps.iter().any(|step| is_same(step, write)));
+    let is_skip =
+        |write: &Write| matches!(write, Write::Machine(mark) if mark.present && mark.annotation == SKIP_REMEDIATION);
+    let (skips, others) = health.into_iter().partition(is_skip);
+    [skips, steps, others].concat()
 }
 
 #[cfg(test)]

@@ -5,35 +5,49 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::clock::Clock;
-use super::hold::{Hold, Reason};
-use super::member::Member;
-use crate::model::{Cluster, Site, Stage};
+use super::facts::PoolFacts;
+use super::held::Held;
+use super::reason::{Nature, Reason};
+use crate::model::{Cluster, Site, State};
 use crate::text::{duration, time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stall {
-    Machine { name: String, host: Option<String>, stage: Stage, since: Timestamp, deadline: SignedDuration },
+    Machine { name: String, host: Option<String>, state: State, since: Timestamp, deadline: SignedDuration },
     Held { reason: Reason, since: Timestamp, deadline: SignedDuration },
+    PermitUnused { set: String, since: Timestamp, deadline: SignedDuration },
 }
 
-pub(super) fn find(site: &Site, member: &Member, held: Option<&Hold>, clock: &Clock) -> Option<Stall> {
-    if !member.rolling {
+pub fn find(site: &Site, facts: &PoolFacts, held: Option<&Held>, clock: &Clock) -> Option<Stall> {
+    if !facts.rolling {
         return None;
     }
-    let deadline = member.settings.deadline;
-    let in_flight =
-        member.pool.sets.iter().flat_map(|set| set.machines.iter().filter_map(|m| Some((m, set.in_flight(m)?))));
-    if let Some((machine, (stage, since))) = in_flight.min_by_key(|(_, (_, since))| *since)
+    let (cluster, pool, deadline) = (facts.cluster, facts.pool, facts.settings.deadline);
+    // One that this rollout built, and that has failed since, is timed from its failure.
+    let unfinished =
+        cluster.states(pool).filter(|(set, machine, state)| state.is_in_flight() || set.is_building(machine));
+    let longest = unfinished.filter_map(|(_, machine, state)| Some((machine.since(state)?, machine, state)));
+    if let Some((since, machine, state)) = longest.min_by_key(|(since, ..)| *since)
         && clock.within(deadline, since).is_none()
     {
         let host = machine.host.and_then(|host| site.hosts.get(host)).map(|host| host.name.clone());
-        return Some(Stall::Machine { name: machine.name.clone(), host, stage, since, deadline });
+        return Some(Stall::Machine { name: machine.name.clone(), host, state, since, deadline });
     }
-    let reason = held.map(Hold::reason).filter(|reason| !reason.is_chosen())?;
-    let shown = member.pool.held.as_ref().filter(|shown| shown.is_true && shown.reason == reason.to_string());
-    let began = member.pool.new_set().and_then(|set| set.marks.rollout);
-    let since = moves(member.cluster).chain(began).fold(shown.map_or(clock.now, |shown| shown.since), Timestamp::max);
-    clock.within(deadline, since).is_none().then_some(Stall::Held { reason, since, deadline })
+    let reason = held.map(Held::reason);
+    let still_since = || {
+        let shown = pool.held.as_ref().filter(|shown| Reason::named(&shown.reason) == reason);
+        let began = pool.new_set().and_then(|set| set.marks.rollout);
+        let since = moves(cluster).chain(began).fold(shown.map_or(clock.now, |shown| shown.since), Timestamp::max);
+        clock.within(deadline, since).is_none().then_some(since)
+    };
+    match reason {
+        Some(reason) if reason.nature() == Nature::Chosen => None,
+        Some(reason) => Some(Stall::Held { reason, since: still_since()?, deadline }),
+        None => {
+            let set = pool.sets.iter().find(|set| set.marks.permit.is_some())?;
+            Some(Stall::PermitUnused { set: set.name.clone(), since: still_since()?, deadline })
+        }
+    }
 }
 
 fn moves(cluster: &Cluster) -> impl Iterator<Item = Timestamp> {
@@ -47,6 +61,7 @@ impl Stall {
         match self {
             Self::Machine { .. } => "MachineStuck",
             Self::Held { .. } => "HeldTooLong",
+            Self::PermitUnused { .. } => "PermitUnused",
         }
     }
 }
@@ -54,13 +69,24 @@ impl Stall {
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Machine { name, host, stage, since, deadline } => {
+            Self::Machine { name, host, state, since, deadline } => {
                 let host = host.as_ref().map(|host| format!(" on host {host}")).unwrap_or_default();
-                let way =
-                    if matches!(stage, Stage::Drain | Stage::Cleaning) { "deleting" } else { "not yet Available" };
+                let way = match state {
+                    _ if state.is_leaving() => "deleting",
+                    _ if state.is_coming() => "not yet Available",
+                    _ => "not Available",
+                };
                 write!(
                     f,
-                    "Machine {name}{host} has been {way} since {}, past the deadline of {}. Stage: {stage}.",
+                    "Machine {name}{host} has been {way} since {}, past the deadline of {}. Stage: {state}.",
+                    time(*since),
+                    duration(*deadline)
+                )
+            }
+            Self::PermitUnused { set, since, deadline } => {
+                write!(
+                    f,
+                    "MachineSet {set} may be scaled, but Cluster API has not done so since {}, past the deadline of {}. See its manager's log.",
                     time(*since),
                     duration(*deadline)
                 )

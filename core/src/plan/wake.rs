@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::writes::{SetWrite, Write};
+use super::write::{SetWrite, Write};
 use crate::marks::{Marks, Permit};
 use crate::model::{Cluster, MachineSet, Pool};
 

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod duration;
+mod mistake;
 mod values;
 mod window;
 
@@ -11,6 +12,7 @@ use jiff::SignedDuration;
 
 pub use catalogue::{Place, SETTINGS, Setting};
 pub use duration::parse_duration;
+pub use mistake::Mistake;
 pub use values::{Budget, Forgive, Replace, Skip};
 pub use window::Window;
 
@@ -34,8 +36,7 @@ pub struct Settings {
     pub deadline: SignedDuration,
     pub forgive: Option<Forgive>,
     pub skip: Skip,
-    /// A sentence for each setting that is unreadable, unknown or in the wrong place.
-    pub problems: Vec<String>,
+    pub mistakes: Vec<Mistake>,
 }
 
 impl Default for Settings {
@@ -54,7 +55,7 @@ impl Default for Settings {
             deadline: SignedDuration::from_hours(2),
             forgive: None,
             skip: Skip::default(),
-            problems: Vec::new(),
+            mistakes: Vec::new(),
         }
     }
 }
@@ -70,7 +71,8 @@ impl Settings {
     pub fn for_pool(&self, pool: &Pool) -> Self {
         let mut settings = self.clone();
         settings.read(Place::Pool, &pool.name, &pool.annotations);
-        settings.problems.extend(pool.machines().flat_map(|machine| Self::of_machine(machine).problems));
+        let annotated = pool.machines().filter(|machine| !machine.annotations.is_empty());
+        settings.mistakes.extend(annotated.flat_map(|machine| Self::of_machine(machine).mistakes));
         settings
     }
 
@@ -90,8 +92,9 @@ impl Settings {
             let Some(name) = key.strip_prefix(PREFIX) else {
                 continue;
             };
-            if let Err(problem) = catalogue::apply(self, place, name, value) {
-                self.problems.push(format!("{}=\"{}\" on {place} {object} {problem}", plain(key), plain(value)));
+            if let Err(fault) = catalogue::apply(self, place, name, value) {
+                let (key, value) = (key.as_str().into(), value.as_str().into());
+                self.mistakes.push(Mistake { place, object: object.to_owned(), key, value, fault });
             }
         }
     }

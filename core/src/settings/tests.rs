@@ -53,7 +53,7 @@ fn durations_mean_what_they_say() {
         ("0", 0),
     ] {
         let settings = read_one("settle", typed);
-        assert_eq!((settings.settle.as_secs(), settings.problems), (seconds, vec![]), "{typed}");
+        assert_eq!((settings.settle.as_secs(), settings.mistakes), (seconds, vec![]), "{typed}");
     }
 }
 
@@ -69,7 +69,7 @@ fn case_and_spaces_change_nothing() {
         ("forgive", "Forever", "forever"),
         ("skip", "nosparehost , ControlPlaneBusy,", "ControlPlaneBusy,NoSpareHost"),
     ] {
-        assert_eq!(read_one(name, typed).problems, [""; 0]);
+        assert_eq!(read_one(name, typed).mistakes, []);
         assert_eq!(format!("{:?}", read_one(name, typed)), format!("{:?}", read_one(name, clean)));
     }
     assert_eq!([Some("True"), Some("ture"), Some(" FALSE\n"), None].map(names::is_enabled), [true, true, false, false]);
@@ -107,7 +107,7 @@ fn what_is_unreadable_or_ambiguous_names_the_key_the_cause_and_the_forms() {
         ("window", ";", "no span"),
     ] {
         let forms = SETTINGS.iter().find(|setting| setting.name == name).unwrap().forms;
-        let problem = read_one(name, typed).problems.concat();
+        let problem = read_one(name, typed).told();
         let names_all = problem.starts_with(&format!("{PREFIX}{name}=\"{typed}\"")) && problem.ends_with(forms);
         assert!(names_all && problem.contains(cause), "{name}={typed}: {problem}");
     }
@@ -116,19 +116,19 @@ fn what_is_unreadable_or_ambiguous_names_the_key_the_cause_and_the_forms() {
 #[test]
 fn every_setting_has_a_length_limit() {
     for setting in SETTINGS {
-        let problem = read_one(setting.name, &"1".repeat(setting.max_length + 1)).problems.concat();
+        let problem = read_one(setting.name, &"1".repeat(setting.max_length + 1)).told();
         assert!(problem.contains(&format!("longer than {} bytes", setting.max_length)), "{problem}");
     }
 }
 
 #[test]
 fn a_misspelt_or_misplaced_key_is_a_problem() {
-    let problem = |of_cluster, of_pool| read(of_cluster, of_pool).problems.concat();
+    let problem = |of_cluster, of_pool| read(of_cluster, of_pool).told();
     assert!(problem(&[], &[("widnow", "x")]).contains("is not a setting; a MachineDeployment takes enabled, order"));
     assert!(problem(&[("Soak", "1h")], &[]).contains("on Cluster prod is not a setting"));
     assert!(problem(&[], &[("max-unavailable", "1")]).ends_with("workers belongs on the Cluster"));
     assert!(problem(&[("approved", "2")], &[]).ends_with("belongs on the MachineDeployment"));
-    let on_machine = |settings| Settings::default().for_pool(&pool(&[], settings)).problems.concat();
+    let on_machine = |settings| Settings::default().for_pool(&pool(&[], settings)).told();
     assert!(on_machine(&[("forgiv", "1h")]).ends_with("a Machine takes forgive"));
     assert_eq!(on_machine(&[("enabled", "true"), ("soak", "1h")]), "", "ClusterClass makes such copies");
 }
@@ -254,7 +254,13 @@ proptest! {
         value in "(?s)(.|[0-9:;, %-]|\x1b|\u{9b}|\u{202e}|\r\n|Mon|1:00-2:00| UTC|h){0,12}",
     ) {
         let settings = read_one(&name, &value);
-        let shown = settings.problems.concat() + &settings.window.map(|window| window.to_string()).unwrap_or_default();
+        let shown = settings.told() + &settings.window.map(|window| window.to_string()).unwrap_or_default();
         prop_assert!(!shown.contains(|c: char| c.is_control() || c == '\u{202e}'), "{shown:?}");
+    }
+}
+
+impl Settings {
+    fn told(&self) -> String {
+        self.mistakes.iter().map(ToString::to_string).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use pacer_core::forecast::{Edit, Forecast, Group, Lane, Obstacle, Pacing, forecast};
-use pacer_core::model::{HostFault, Site, Stage, Topology};
+use pacer_core::model::{HostFault, Site, State, Topology};
 use pacer_core::plan::Reason;
 
 use crate::sites::{Builder, NEW, OLD, START, TIMES, control_plane_roll, images};
@@ -62,7 +62,7 @@ fn with_no_spare_the_obstacle_is_named() {
     let edits = images(&builder.site, OLD);
     assert_eq!(held_for(pool(&paced(&builder.site, &edits), 0)), Some(Reason::NoSpareHost));
     let alone = alone(&builder.site, &edits);
-    assert!(matches!(&pool(&alone, 0).obstacle, Some(Obstacle::Stuck(stuck)) if stuck.stage == Stage::WaitingForHost));
+    assert!(matches!(&pool(&alone, 0).obstacle, Some(Obstacle::Stuck(stuck)) if stuck.state == State::WaitingForHost));
 
     let mended = paced(&builder.on_pool("replace", "delete-first-if-no-spare").site, &edits);
     assert_eq!((minutes(&mended), mended.most_down), (60, 1));
@@ -112,7 +112,7 @@ fn a_machine_in_flight_keeps_the_time_that_it_has_spent() {
 
     site.hosts[0].fault = Some(HostFault::InError);
     let forecast = paced(&site, &[]);
-    assert!(matches!(&pool(&forecast, 0).obstacle, Some(Obstacle::Stuck(stuck)) if stuck.stage == Stage::Cleaning));
+    assert!(matches!(&pool(&forecast, 0).obstacle, Some(Obstacle::Stuck(stuck)) if stuck.state == State::Cleaning));
 }
 
 #[test]

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 use pacer_core::forecast::PoolId;
 use pacer_core::forecast::world::{Conflict, World};
-use pacer_core::model::{Answer, Cluster, MachineSet};
-use pacer_core::plan::{Plan, Write, plan};
+use pacer_core::model::{Cluster, MachineSet};
+use pacer_core::plan::{ClusterPlan, Plan, Write, plan};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Manager {
@@ -33,22 +33,17 @@ impl Manager {
         self.lag.take_if(|lag| lag.until <= world.now);
         let mut planned = match &self.lag {
             Some(lag) => lag.plan(world),
-            None => plan(&world.site, world.now),
+            None => plan_now(world),
         };
-        let has_writes = |cluster: &pacer_core::plan::ClusterPlan| cluster.pools.iter().any(|p| !p.writes.is_empty());
-        let confirmed: Vec<_> = planned.clusters.iter().map(has_writes).collect();
+        let confirmed: Vec<_> = planned.clusters.iter().map(ClusterPlan::has_writes).collect();
         if self.lag.as_ref().is_some_and(|lag| confirmed[lag.index]) {
-            planned = plan(&world.site, world.now);
+            planned = plan_now(world);
         }
-        for (index, cluster) in planned.clusters.iter().enumerate() {
-            for (position, pool) in cluster.pools.iter().enumerate() {
-                let writes = pool.writes.iter().filter(|_| confirmed[index]);
-                self.writes.extend(writes.map(|write| ((index, position), write.clone())));
-                let answer = &mut world.pool_mut((index, position)).answer;
-                if let (Some(query), None) = (&pool.query, &answer) {
-                    *answer = Some(Answer { query: query.clone(), asked_at: Timestamp::MAX, unmet: None });
-                    planned.wake_at = Some(world.now);
-                }
+        for (index, cluster) in planned.clusters.iter().enumerate().filter(|(index, _)| confirmed[*index]) {
+            // A health check's writes fail by themselves, as a pool's do.
+            let owners = cluster.pools.iter().map(|pool| &pool.writes).enumerate();
+            for (position, writes) in [(usize::MAX, &cluster.writes)].into_iter().chain(owners) {
+                self.writes.extend(writes.iter().map(|write| ((index, position), write.clone())));
             }
         }
         planned
@@ -57,7 +52,7 @@ impl Manager {
     /// Makes the next write. One that fails voids the rest of its pool's.
     pub fn write(&mut self, world: &mut World) -> Option<Result<(), Conflict>> {
         let (pool, write) = self.writes.pop_front()?;
-        let outcome = world.write(pool, &write);
+        let outcome = world.write(pool.0, &write);
         match (&write, &mut self.lag) {
             _ if outcome.is_err() => self.writes.retain(|(other, _)| *other != pool),
             (Write::Set(write), Some(lag)) if lag.index == pool.0 => {
@@ -93,8 +88,14 @@ impl Lag {
             machine.host = live.machines().find(|other| other.name == machine.name).and_then(|other| other.host);
         }
         std::mem::swap(&mut world.site.clusters[self.index], &mut seen);
-        let planned = plan(&world.site, world.now);
+        let planned = plan_now(world);
         world.site.clusters[self.index] = seen;
         planned
     }
+}
+
+/// The manager goes by its own clock.
+pub fn plan_now(world: &World) -> Plan {
+    let planned = plan(&world.site, world.now + world.clock_skew);
+    Plan { wake_at: planned.wake_at.map(|at| at - world.clock_skew), ..planned }
 }

@@ -119,15 +119,7 @@ impl Builder {
         let created = START - SignedDuration::from_hours(1000);
         let machine = |index| {
             self.site.hosts.push(Host { in_use: true, phase: HostPhase::Provisioned, ..self.host() });
-            Machine {
-                name: format!("{owner}-m{index}"),
-                created,
-                available_since: Some(created),
-                provisioned: true,
-                joined: true,
-                host: Some(self.site.hosts.len() - 1),
-                ..Machine::default()
-            }
+            Machine { host: Some(self.site.hosts.len() - 1), ..Machine::serving(format!("{owner}-m{index}"), created) }
         };
         (0..count).map(machine).collect()
     }
@@ -146,7 +138,10 @@ pub fn pools(site: &Site) -> Vec<PoolId> {
 /// Another image for one pool, at this version.
 pub fn image(site: &Site, pool: PoolId, version: &str) -> Edit {
     let template = site.clusters[pool.0].pools[pool.1].new_set().unwrap().template.clone();
-    Edit::Pool { pool, to: Revision::New(Box::new(Template { version: Some(version.into()), ..template })) }
+    Edit::Pool {
+        pool,
+        to: Revision::New(Box::new(Template { version: Some(version.into()), skipped_checks: Vec::new(), ..template })),
+    }
 }
 
 /// Another image for every pool.

@@ -76,6 +76,8 @@ impl Stored {
             rollout: rng.bool().then_some(Timestamp::UNIX_EPOCH),
             wanted: rng.bool().then(|| Ask { replicas: rng.u32(..4), by_patch: rng.bool() }),
             permit: rng.bool().then(|| Permit { replicas: rng.u32(..4), expires }),
+            size: None,
+            guarded: rng.u8(..4) == 0,
         };
         Self { name, replicas: Some(rng.u32(..4)), deleting: rng.u8(..8) == 0, marks }
     }
@@ -112,6 +114,7 @@ impl Stored {
             want: rng.u32(..4),
             desired: rng.u32(..4),
             begins: rng.u8(..3) == 0,
+            changes_method: false,
             acknowledged,
             marks: self.marks,
         };

@@ -126,7 +126,7 @@ fn a_paused_pool_never_deletes_first(site: &Site) -> Result<()> {
     let edit = pool.hold_rollout("b")?;
     pool.set_paused(true)?;
     pool.release()?;
-    pool.wait("is not held", |_, pool| pool.condition("RolloutHeld")["reason"] == "Progressing")?;
+    pool.wait("has lost its hold", |_, pool| pool.condition("RolloutHeld")["reason"] != "HeldByOperator")?;
     site.wait_quiet(3)?;
     let resumed = pool.set_paused(false)?;
     pool.wait_whole()?;

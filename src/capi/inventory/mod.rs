@@ -2,7 +2,7 @@
 
 mod hetzner;
 mod metal3;
-mod selector;
+pub mod selector;
 mod tinkerbell;
 
 use pacer_core::model::{Claim, Host, HostFault, Provider};

@@ -1,6 +1,8 @@
-//! Sorts a namespace's pools, sets and Machines by Cluster and by owner.
+//! Sorts a namespace's pools, sets, Machines and health checks by Cluster and by owner.
 
 use std::collections::BTreeMap;
+
+use pacer_core::model::{HealthCheck, Problem};
 
 use crate::capi::record::Record;
 use crate::capi::views::{machine, pool, set};
@@ -17,7 +19,8 @@ pub struct Family<'a> {
     /// By set.
     pub machines: BTreeMap<String, Vec<machine::View>>,
     pub control_plane: Vec<machine::View>,
-    pub undecodable: Vec<String>,
+    pub health_checks: Vec<HealthCheck>,
+    pub problems: Vec<Problem>,
 }
 
 impl<'a> Family<'a> {
@@ -25,10 +28,10 @@ impl<'a> Family<'a> {
     pub fn all_in(store: &'a Store, namespace: &'a str) -> impl Iterator<Item = Self> {
         let mut members: BTreeMap<_, _> =
             store.entries(&kind::CLUSTER, namespace).map(|(name, _)| (name, Vec::new())).collect();
-        for kind in [kind::POOL, kind::SET, kind::MACHINE] {
+        for kind in [kind::POOL, kind::SET, kind::MACHINE, kind::HEALTH_CHECK] {
             for (_, entry) in store.entries(&kind, namespace) {
                 if let Some(cluster) = entry.head().cluster {
-                    members.entry(cluster).or_default().push(entry);
+                    members.entry(cluster).or_default().push((entry, kind != kind::HEALTH_CHECK));
                 }
             }
         }
@@ -37,7 +40,7 @@ impl<'a> Family<'a> {
         })
     }
 
-    fn with(mut self, entry: &Entry) -> Self {
+    fn with(mut self, (entry, is_counted): (&Entry, bool)) -> Self {
         let version = || entry.head().resource_version.to_owned();
         match entry.record() {
             Ok(Record::Pool(view)) => self.pools.push(view),
@@ -53,8 +56,12 @@ impl<'a> Family<'a> {
                     self.machines.entry(view.set.take().unwrap_or_default()).or_default().push(view);
                 }
             }
+            Ok(Record::HealthCheck(check)) => {
+                self.health_checks.push(HealthCheck { resource_version: version(), ..check });
+            }
             Ok(_) => {}
-            Err(why) => self.undecodable.push(why),
+            Err(why) if is_counted => self.problems.push(Problem::Uncounted(why)),
+            Err(why) => self.problems.push(Problem::Unreadable(why)),
         }
         self
     }

@@ -6,7 +6,7 @@ mod providers;
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use pacer_core::model::{Cluster, ControlPlane, Machine, MachineSet, Pool, Site, Template};
+use pacer_core::model::{Cluster, ControlPlane, Machine, MachineSet, Pool, Problem, Site, Template};
 use pacer_core::text::plain;
 
 use self::family::Family;
@@ -18,7 +18,7 @@ use crate::scope::Scope;
 
 pub struct Snapshot {
     pub site: Site,
-    /// The providers' kinds that it refers to. A Cluster is paused while one of its kinds is unread.
+    /// The providers' kinds that it refers to. A Cluster is left alone while one of its kinds is unread.
     pub kinds: BTreeSet<Kind>,
 }
 
@@ -41,18 +41,22 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn cluster(&mut self, mut family: Family) -> Cluster {
-        let mut uncounted = take(&mut family.undecodable);
-        uncounted.extend([kind::POOL, kind::SET, kind::MACHINE].iter().filter_map(|kind| self.failure(kind)));
         let mut cluster = self.bare_cluster(&mut family).unwrap_or_else(|why| Cluster {
             namespace: family.namespace.to_owned(),
             name: family.name.to_owned(),
-            unreadable: vec![why],
+            problems: vec![Problem::Unreadable(why)],
             ..Cluster::default()
         });
-        cluster.miscounted = !uncounted.is_empty();
-        cluster.unreadable.append(&mut uncounted);
+        cluster.problems.append(&mut family.problems);
+        let failures = [kind::POOL, kind::SET, kind::MACHINE].into_iter().filter_map(|kind| self.failure(&kind));
+        cluster.problems.extend(failures.map(Problem::Uncounted));
+        // Only the manager steers health checks, so a command does not list them.
+        if let Some(Listing::Failed(why)) = self.store.listing(&kind::HEALTH_CHECK) {
+            cluster.problems.push(Problem::Unreadable(why.clone()));
+        }
+        cluster.health_checks = take(&mut family.health_checks);
         cluster.pools = take(&mut family.pools).into_iter().map(|view| self.pool(&mut family, view)).collect();
-        cluster.paused |= take(&mut self.providers.met_unread_kind);
+        cluster.problems.extend(take(&mut self.providers.met_unread_kind).then_some(Problem::Loading));
         cluster
     }
 
@@ -60,14 +64,19 @@ impl Builder<'_> {
     fn bare_cluster(&mut self, family: &mut Family) -> Result<Cluster, String> {
         let record = self.store.entry(&kind::CLUSTER, family.namespace, family.name).map(Entry::record).transpose()?;
         self.failure(&kind::CLUSTER).map_or(Ok(()), Err)?;
-        let Some(Record::Cluster(views::cluster::View { mut cluster, control_plane, upgrade_order })) = record else {
+        let Some(Record::Cluster(views::cluster::View { mut cluster, control_plane, upgrade_order, pinned_versions })) =
+            record
+        else {
             return Err(format!("Cluster {} does not exist", plain(family.name)));
         };
         let pool = |name| family.pools.iter().find(|pool| pool.topology_name.as_ref() == Some(name));
         cluster.upgrade_order = upgrade_order.iter().filter_map(pool).map(|view| view.pool.name.clone()).collect();
+        for view in &mut family.pools {
+            view.pool.pinned_version = view.topology_name.as_ref().and_then(|name| pinned_versions.get(name).cloned());
+        }
         match control_plane.map(|reference| self.control_plane(family, &reference)).transpose() {
             Ok(plane) => cluster.control_plane = plane,
-            Err(why) => cluster.unreadable.push(why),
+            Err(why) => cluster.problems.push(Problem::Unreadable(why)),
         }
         Ok(cluster)
     }

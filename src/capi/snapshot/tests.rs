@@ -84,16 +84,18 @@ fn percentages_resolve_as_upstream_resolves_them() {
 fn an_undecodable_machine_holds_its_own_cluster_and_no_other() {
     let broken = json!({"spec": {"clusterName": "two"}, "status": {"conditions": "none"}});
     let site = Fixture::on(&METAL3).with(&kind::CLUSTER, "two", json!({})).with(&kind::MACHINE, "odd", broken).site();
-    assert_eq!((site.clusters[0].miscounted, site.clusters[0].unreadable.len()), (false, 0));
-    assert!(site.clusters[1].miscounted);
-    assert!(site.clusters[1].unreadable[0].starts_with("Machine odd cannot be decoded at status.conditions: "));
+    assert_eq!(site.clusters[0].problems, []);
+    assert!(site.clusters[1].is_miscounted());
+    assert!(
+        site.clusters[1].problems[0].to_string().starts_with("Machine odd cannot be decoded at status.conditions: ")
+    );
 }
 
 #[test]
 fn the_name_of_a_cluster_that_does_not_exist_stays_text() {
     let pool = json!({"spec": {"clusterName": "\u{1b}[2J", "replicas": 1}});
     let cluster = Fixture::on(&METAL3).with(&kind::POOL, "stray", pool).cluster();
-    assert_eq!(cluster.unreadable, ["Cluster \\u{1b}[2J does not exist"]);
+    assert_eq!(cluster.problems[0].to_string(), "Cluster \\u{1b}[2J does not exist");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A Cluster.
 
+use std::collections::BTreeMap;
+
 use pacer_core::model::{Cluster, Topology};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,6 +20,8 @@ pub struct View {
     pub control_plane: Option<Reference>,
     /// The topology's own names for the pools that get its version, in order.
     pub upgrade_order: Vec<String>,
+    /// By the same names: the versions of the pools that have one of their own.
+    pub pinned_versions: BTreeMap<String, String>,
 }
 
 pub fn read(object: &Object) -> Decoded<View> {
@@ -40,5 +44,7 @@ pub fn read(object: &Object) -> Decoded<View> {
     let lacks = |key| move |worker: &&Value| worker["metadata"]["annotations"][key].is_null();
     let upgraded = workers.iter().take_while(lacks(HOLD_SEQUENCE)).filter(lacks(DEFER));
     let upgrade_order = upgraded.filter_map(|worker| worker["name"].as_str().map(str::to_owned)).collect();
-    Ok(View { cluster, upgrade_order, control_plane: object.get("spec.controlPlaneRef")? })
+    let pinned = |worker: &Value| Some((worker["name"].as_str()?.to_owned(), worker["version"].as_str()?.to_owned()));
+    let pinned_versions = workers.iter().filter_map(pinned).collect();
+    Ok(View { cluster, upgrade_order, pinned_versions, control_plane: object.get("spec.controlPlaneRef")? })
 }

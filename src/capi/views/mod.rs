@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod control_plane;
 pub mod crd;
+pub mod health_check;
 pub mod machine;
 pub mod pool;
 pub mod set;

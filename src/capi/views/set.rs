@@ -30,6 +30,9 @@ pub fn read(object: &Object) -> Decoded<View> {
         replicas: if object.deleting_since().is_some() { 0 } else { object.require("spec.replicas")? },
         marks: Marks::read(|key| object.annotation(key)),
         enabled: names::is_enabled(object.annotation(names::ENABLED)),
+        paused: object.is_paused_by_annotation(),
+        moves_machines: object.annotation(names::MOVE_MACHINES).is_some_and(|target| !target.is_empty()),
+        moves_without_surge: moves_without_surge(object)?,
         deletion_order: match object.text("spec.deletion.order")?.as_deref() {
             Some("Newest") => DeletionOrder::Newest,
             Some("Oldest") => DeletionOrder::Oldest,
@@ -50,4 +53,14 @@ pub fn read(object: &Object) -> Decoded<View> {
         infrastructure: object.require("spec.template.spec.infrastructureRef")?,
         bootstrap,
     })
+}
+
+/// Up to v1.14 the annotation is a set's name. Later it is a JSON object, which can say more.
+fn moves_without_surge(object: &Object) -> Decoded<bool> {
+    let Some(json) = object.annotation(names::MOVE_MACHINES).filter(|value| value.starts_with('{')) else {
+        return Ok(false);
+    };
+    let details: serde_json::Value =
+        serde_json::from_str(json).map_err(|cause| Undecodable::at(names::MOVE_MACHINES, cause))?;
+    Ok(details["affectsAvailability"] == false)
 }

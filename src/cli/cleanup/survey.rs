@@ -16,7 +16,8 @@ use crate::capi::{Kind, kind};
 use crate::cli::connection::Connection;
 
 /// Cluster API copies annotations down this list, so each is cleaned before those that it would mark again.
-const MARKED: [Kind; 5] = [kind::CLASS, kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE];
+/// A health check that we paused goes on last, once it can count every Machine.
+const MARKED: [Kind; 6] = [kind::CLASS, kind::CLUSTER, kind::POOL, kind::SET, kind::MACHINE, kind::HEALTH_CHECK];
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const RBAC: &str = "rbac.authorization.k8s.io";

@@ -6,7 +6,7 @@ use pacer_core::names::{self, HELD_CONDITION, STALLED_CONDITION, US};
 use serde_json::Value;
 
 /// Cluster API's own annotations, which are ours only when their value is our name.
-const BORROWED: [&str; 3] = [names::DELETE_MACHINE, names::SKIP_REMEDIATION, names::REMEDIATE_MACHINE];
+const BORROWED: [&str; 4] = [names::DELETE_MACHINE, names::SKIP_REMEDIATION, names::REMEDIATE_MACHINE, names::PAUSED];
 
 /// JSON patch operations that remove our annotations from an object and from every template in it.
 /// Each removal is tested first, so that it fails if a list has shifted.

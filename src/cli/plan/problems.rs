@@ -68,7 +68,7 @@ pub fn of_settings(site: &Site, forecast: &Forecast, findings: &mut Findings) {
         let is_stopped =
             |position| forecast.lane(Group::Pool((index, position))).is_some_and(|lane| lane.obstacle.is_some());
         let pools = || cluster.pools.iter().enumerate().filter(|(_, pool)| pool.is_enabled());
-        let problems = |pool| defaults.for_pool(pool).problems.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let problems = |pool| defaults.for_pool(pool).mistakes.iter().map(ToString::to_string).collect::<Vec<_>>();
         // Those of a pool that is stopped are told as its obstacle, and have a remedy.
         let mut told: Vec<_> =
             pools().filter(|(position, _)| is_stopped(*position)).flat_map(|(_, pool)| problems(pool)).collect();

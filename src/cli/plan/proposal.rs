@@ -49,7 +49,7 @@ pub fn propose(mut present: Present, inputs: &[Input], prune: Option<Prune>, sta
     site.clusters.retain(|cluster| present.covers(&cluster.namespace) && changed.after.contains_key(&id_of(cluster)));
     ensure!(!site.clusters.is_empty(), "there is no Cluster in {}", present.place);
     findings.problems.retain(|problem| present.covers(&problem.namespace));
-    findings.notes.extend(site.clusters.iter().flat_map(|cluster| &cluster.unreadable).map(|why| format!("{why}.")));
+    findings.notes.extend(site.clusters.iter().flat_map(Cluster::unreadable).map(|why| format!("{why}.")));
     if is_offline {
         findings.notes.extend(hosts::assume_enough(&mut site));
         findings.notes.extend(hosts::assume_seats(&mut site, &changed));

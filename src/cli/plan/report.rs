@@ -5,7 +5,7 @@ use std::mem::take;
 
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast::{self, Forecast, Group, MachineSpan, Pacing, forecast_with_topologies};
-use pacer_core::model::{Site, Stage};
+use pacer_core::model::{Site, State};
 use pacer_core::settings::{self, Settings};
 use pacer_core::text::{plain, some_of};
 
@@ -138,7 +138,7 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
 /// The stretches in which a Machine moves, and the holds between them.
 fn spans(lane: &forecast::Lane) -> Vec<Span> {
     let mut edges = BTreeMap::<Timestamp, i32>::new();
-    for machine in lane.machines.iter().filter(|span| span.what.stage != Stage::WaitingForHost) {
+    for machine in lane.machines.iter().filter(|span| span.what.state != State::WaitingForHost) {
         *edges.entry(whole_second(machine.from)).or_default() += 1;
         *edges.entry(whole_second(machine.to)).or_default() -= 1;
     }
@@ -165,11 +165,11 @@ fn obstacle(obstacle: &forecast::Obstacle) -> Obstacle {
     use forecast::Obstacle::{AwaitsVersion, Down, Held, OnDelete, Paused, Preflight, Stuck};
     let (reason, message) = match obstacle {
         Held(hold) => return Obstacle { reason: hold.reason().to_string(), message: harmless(&hold.to_string()) },
-        Stuck(MachineSpan { stage: Stage::WaitingForHost, .. }) => {
+        Stuck(MachineSpan { state: State::WaitingForHost, .. }) => {
             ("NoHost", "A new Machine finds no host.".to_owned())
         }
-        Stuck(MachineSpan { name, stage }) => {
-            ("MachineStuck", format!("Machine {name} stays in {stage}: its host is paused or in error."))
+        Stuck(MachineSpan { name, state }) => {
+            ("MachineStuck", format!("Machine {name} stays in {state}: its host is paused or in error."))
         }
         Preflight(failures) => ("PreflightFailing", format!("It cannot create a Machine: {}.", failures.join("; "))),
         Paused => ("Paused", "It or its Cluster is paused.".to_owned()),

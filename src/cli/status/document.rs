@@ -1,7 +1,7 @@
 //! What `status` knows. These types are its `-o json` and `-o yaml`: add to them, but never rename.
 
 use jiff::Timestamp;
-use pacer_core::model::count;
+use pacer_core::model::{State as MachineState, count};
 use pacer_core::plan::Reason;
 use serde::Serialize;
 
@@ -60,8 +60,13 @@ pub struct Pool {
     pub state: State,
     pub reason: Option<String>,
     pub message: Option<String>,
+    /// The part of `message` that is no gate's.
+    #[serde(skip)]
+    pub own_message: Option<String>,
     pub since: Option<Timestamp>,
     pub command: Option<String>,
+    /// Every closed gate, while it is held or stalled.
+    pub gates: Vec<Gate>,
     pub revision: Option<u64>,
     pub version: Option<String>,
     pub old_versions: Vec<String>,
@@ -88,6 +93,12 @@ pub enum State {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Gate {
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     pub on: String,
@@ -102,6 +113,8 @@ pub struct Hold {
 pub struct Machine {
     pub name: String,
     pub host: Option<String>,
+    pub state: MachineState,
+    /// Coarser than `state`.
     pub stage: Stage,
     pub since: Option<Timestamp>,
 }
@@ -124,14 +137,21 @@ impl Pool {
     pub fn has_reason(&self, reason: Reason) -> bool {
         self.reason == Some(reason.to_string())
     }
+
+    pub fn waits_for(&self, reason: Reason) -> bool {
+        self.gates.iter().any(|gate| gate.reason == reason.to_string())
+    }
 }
 
-impl Stage {
-    pub fn is_in_flight(self) -> bool {
-        self != Self::NotAvailable
-    }
-
-    pub fn is_leaving(self) -> bool {
-        matches!(self, Self::Draining | Self::Cleaning)
+impl From<MachineState> for Stage {
+    fn from(state: MachineState) -> Self {
+        match state {
+            MachineState::Draining => Self::Draining,
+            MachineState::Cleaning | MachineState::Released => Self::Cleaning,
+            MachineState::WaitingForHost => Self::WaitingForHost,
+            MachineState::Provisioning => Self::Provisioning,
+            MachineState::Joining | MachineState::UpdatingInPlace => Self::Joining,
+            MachineState::Serving | MachineState::Down | MachineState::Unseen => Self::NotAvailable,
+        }
     }
 }

@@ -59,9 +59,9 @@ pub fn headline(pool: &Pool) -> String {
 }
 
 fn coming(machines: &[Machine]) -> u32 {
-    count(machines.iter().filter(|machine| machine.stage.is_in_flight() && !machine.stage.is_leaving()))
+    count(machines.iter().filter(|machine| machine.state.is_in_flight() && !machine.state.is_leaving()))
 }
 
 fn leaving(machines: &[Machine]) -> u32 {
-    count(machines.iter().filter(|machine| machine.stage.is_leaving()))
+    count(machines.iter().filter(|machine| machine.state.is_leaving()))
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 use jiff::Timestamp;
-use pacer_core::plan::Reason;
+use pacer_core::model::State as MachineState;
+use pacer_core::plan::{Nature, Reason};
 use pacer_core::text::{counted, some_of};
 
-use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Stage, State, Status};
+use super::document::{Cluster, ControlPlane, Gate, Hold, Machine, Pool, State, Status};
 use super::progress::{BAR_CELLS, Progress, headline, plane_progress};
 use crate::cli::lease::Manager;
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, age};
@@ -124,16 +125,28 @@ impl Renderer {
     }
 
     fn details(&mut self, pool: &Pool, shows_control_plane: bool) {
-        // The control plane has its own lines, and so has each hold.
-        let lists_holds = pool.message.as_ref().is_some_and(|text| text.starts_with("Held by "));
-        let repeats = lists_holds || (shows_control_plane && pool.has_reason(Reason::ControlPlaneBusy));
-        if let Some(message) = pool.message.as_ref().filter(|_| !repeats) {
-            // The manager's own command knows neither this plugin's name nor the user's context.
-            let own = pool.command.as_ref().and_then(|_| message.rsplit_once(" capi-pacer approve "));
-            self.page.line(DETAIL).text(PLAIN, own.map_or(message, |(before, _)| before));
+        if let Some(own) = pool.own_message.as_deref() {
+            self.page.line(DETAIL).text(PLAIN, own);
         }
-        if let Some(command) = &pool.command {
-            self.page.line(DETAIL).command(command);
+        for Gate { reason, message } in &pool.gates {
+            let is_headline = pool.state != State::Stalled && pool.reason.as_ref() == Some(reason);
+            let is = |gate: Reason| *reason == gate.to_string();
+            // The control plane has its own lines, and so has each hold.
+            let repeats = message.starts_with("Held by ") || (shows_control_plane && is(Reason::ControlPlaneBusy));
+            // The manager's own command knows neither this plugin's name nor the user's context.
+            let message = message
+                .rsplit_once(" capi-pacer approve ")
+                .filter(|_| is(Reason::AwaitingApproval))
+                .map_or(&**message, |(before, _)| before);
+            match (is_headline, repeats) {
+                (true, true) => {}
+                (true, false) => _ = self.page.line(DETAIL).text(PLAIN, message),
+                (false, true) => _ = self.page.line(DETAIL).text(PLAIN, &format!("Also {reason}.")),
+                (false, false) => _ = self.page.line(DETAIL).text(PLAIN, &format!("Also {reason}: {message}")),
+            }
+            if let Some(command) = pool.command.as_ref().filter(|_| is(Reason::AwaitingApproval)) {
+                self.page.line(DETAIL).command(command);
+            }
         }
         self.holds(DETAIL, &pool.holds, &pool.name);
         self.machines(&pool.machines);
@@ -154,10 +167,10 @@ impl Renderer {
 
     fn machines(&mut self, machines: &[Machine]) {
         for machine in machines.iter().take(self.most_machines) {
-            let (style, stage) = stage(machine.stage);
+            let (style, label) = label(machine.state);
             let age = machine.since.map_or("-".to_owned(), |since| age(self.now.as_second() - since.as_second()));
             let host = machine.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
-            let page = self.page.line(DETAIL).text(style, stage);
+            let page = self.page.line(DETAIL).text(style, label);
             page.tab((DETAIL + 23).saturating_sub(age.len())).text(PLAIN, &age);
             page.tab(DETAIL + 25).text(PLAIN, &format!("{}{host}", machine.name));
         }
@@ -168,9 +181,9 @@ impl Renderer {
 }
 
 fn style(pool: &Pool) -> Style {
-    let mistakes = [Reason::InvalidSetting, Reason::CannotRead, Reason::PreflightFailing];
+    let reason = pool.reason.as_deref().and_then(Reason::named);
     match pool.state {
-        _ if mistakes.into_iter().any(|reason| pool.has_reason(reason)) => BAD,
+        _ if reason.is_some_and(|reason| reason.nature() == Nature::Fault || reason == Reason::PreflightFailing) => BAD,
         State::Stalled | State::Unknown => BAD,
         State::UpToDate => GOOD,
         State::Rolling | State::Converging => MOVING,
@@ -178,14 +191,17 @@ fn style(pool: &Pool) -> Style {
     }
 }
 
-fn stage(stage: Stage) -> (Style, &'static str) {
-    match stage {
-        Stage::Draining => (MOVING, "- draining"),
-        Stage::Cleaning => (MOVING, "- cleaning"),
-        Stage::WaitingForHost => (WAITING, "+ needs a host"),
-        Stage::Provisioning => (MOVING, "+ provisioning"),
-        Stage::Joining => (MOVING, "+ joining"),
-        Stage::NotAvailable => (BAD, "! not Available"),
+fn label(state: MachineState) -> (Style, &'static str) {
+    match state {
+        MachineState::Draining => (MOVING, "- draining"),
+        MachineState::Cleaning | MachineState::Released => (MOVING, "- cleaning"),
+        MachineState::WaitingForHost => (WAITING, "+ needs a host"),
+        MachineState::Provisioning => (MOVING, "+ provisioning"),
+        MachineState::Joining => (MOVING, "+ joining"),
+        MachineState::UpdatingInPlace => (MOVING, "~ updating"),
+        MachineState::Serving => (GOOD, "  serving"),
+        MachineState::Down => (BAD, "! down"),
+        MachineState::Unseen => (WAITING, "? unseen"),
     }
 }
 

@@ -4,31 +4,34 @@
 //! knows the answers to `wait-for` and its own `--max-rebuilds`.
 
 use jiff::Timestamp;
-use pacer_core::model::{Cluster, Condition, Pool, count};
-use pacer_core::plan::Reason;
+use pacer_core::model::{self, Cluster, Condition, Pool, count};
+use pacer_core::plan::{Held, Reason};
 use pacer_core::settings::Settings;
 use pacer_core::text::plain;
 
-use super::document::State;
+use super::document::{Gate, State};
 use crate::cli::page::harmless;
 
 #[derive(Default)]
 pub struct Explanation {
     pub reason: Option<String>,
+    /// Of the state itself, or of the stall.
     pub message: Option<String>,
     pub since: Option<Timestamp>,
+    pub gates: Vec<Gate>,
 }
 
 pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings) -> (State, Explanation) {
     let because = |message: &str| Explanation { message: Some(message.to_owned()), ..Explanation::default() };
     let paced = pool.is_enabled();
-    // An annotation changes no generation, so the condition can outlive the approval.
-    let is_approved = settings.approved.is_some() && settings.approved == pool.new_set().map(|set| set.revision);
-    let is_answered = |held: &Condition| is_approved && held.reason == Reason::AwaitingApproval.to_string();
-    let held = pool.held.as_ref().filter(|held| paced && held.is_true && !is_answered(held));
+    let held = pool
+        .held
+        .as_ref()
+        .filter(|held| paced && held.is_true)
+        .and_then(|held| Explanation::of_gates(held, pool, settings));
     let stalled = pool.stalled.as_ref().filter(|stalled| paced && stalled.is_true);
 
-    if cluster.miscounted {
+    if cluster.is_miscounted() {
         (State::Unknown, because("Some of its Cluster's objects cannot be read."))
     } else if cluster.paused {
         (State::Paused, because("Its Cluster is paused, or is being deleted."))
@@ -38,18 +41,18 @@ pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings) -> (State, Explan
         (State::Paused, because("It has spec.paused, so Cluster API rolls out no change."))
     } else if pool.behind {
         (State::Pending, because("Cluster API has yet to act on the latest edit."))
-    } else if awaits_version(cluster, pool) {
+    } else if is_between_versions(cluster, pool) {
         (State::Pending, because("The Cluster's topology has yet to give it the new version."))
     } else if !pool.is_rolling() {
         let is_whole = updated(cluster, pool) == pool.replicas && count(pool.machines()) == pool.replicas;
         // An invalid setting is reported even at rest.
-        let mistake = held.map(Explanation::of).unwrap_or_default();
+        let mistake = held.unwrap_or_default();
         (if is_whole { State::UpToDate } else { State::Converging }, mistake)
     } else if let Some(stalled) = stalled {
-        let messages: Vec<_> = [stalled].into_iter().chain(held).map(|said| harmless(&said.message)).collect();
-        (State::Stalled, Explanation { message: Some(messages.join(" ")), ..Explanation::of(stalled) })
+        let (reason, message) = (Some(plain(&stalled.reason)), Some(harmless(&stalled.message)));
+        (State::Stalled, Explanation { reason, message, since: Some(stalled.since), ..held.unwrap_or_default() })
     } else if let Some(held) = held {
-        (State::Held, Explanation::of(held))
+        (State::Held, held)
     } else if paced && pool.held.is_none() {
         (State::Pending, because("The manager has yet to act on the latest edit."))
     } else {
@@ -59,25 +62,34 @@ pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings) -> (State, Explan
 
 /// The Machines that serve at the pool's final template.
 pub fn updated(cluster: &Cluster, pool: &Pool) -> u32 {
-    if awaits_version(cluster, pool) {
+    if is_between_versions(cluster, pool) {
         return 0;
     }
-    let machines = pool.new_set().into_iter().flat_map(|set| &set.machines);
-    count(machines.filter(|machine| machine.is_serving() && !machine.updating_in_place))
+    let is_new = |set| pool.new_set().is_some_and(|new| std::ptr::eq(new, set));
+    count(cluster.states(pool).filter(|(set, _, state)| is_new(*set) && *state == model::State::Serving))
 }
 
-/// Unlike the planner's test, this goes by the last version of a chained upgrade.
-fn awaits_version(cluster: &Cluster, pool: &Pool) -> bool {
-    let wanted = cluster.topology.as_ref().map(|topology| &topology.version);
-    pool.from_topology && !pool.is_rolling() && wanted.is_some_and(|wanted| Some(wanted) != pool.version.as_ref())
+fn is_between_versions(cluster: &Cluster, pool: &Pool) -> bool {
+    cluster.has_version_to_come(pool) && !pool.is_rolling()
 }
 
 impl Explanation {
-    fn of(condition: &Condition) -> Self {
-        Self {
-            reason: Some(plain(&condition.reason)),
-            message: Some(harmless(&condition.message)),
-            since: Some(condition.since),
-        }
+    /// Its message and those of its gates, as one.
+    pub fn all_said(&self) -> Option<String> {
+        let gates = self.gates.iter().enumerate().map(|(position, gate)| match position {
+            0 => gate.message.clone(),
+            _ => format!("Also {}: {}", gate.reason, gate.message),
+        });
+        self.message.iter().cloned().chain(gates).reduce(|all, next| format!("{all} {next}"))
+    }
+
+    fn of_gates(held: &Condition, pool: &Pool, settings: &Settings) -> Option<Self> {
+        // An annotation changes no generation, so the condition can outlive the approval.
+        let is_approved = settings.approved.is_some() && settings.approved == pool.new_set().map(|set| set.revision);
+        let gates = Held::read(&held.reason, &held.message);
+        let gates = gates.filter(|(reason, _)| !is_approved || Reason::named(reason) != Some(Reason::AwaitingApproval));
+        let gates: Vec<_> =
+            gates.map(|(reason, message)| Gate { reason: plain(reason), message: harmless(message) }).collect();
+        Some(Self { reason: Some(gates.first()?.reason.clone()), message: None, since: Some(held.since), gates })
     }
 }

@@ -4,12 +4,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use pacer_core::model::{self, Site, count};
 use pacer_core::names::{self, ENABLED};
-use pacer_core::plan::{self, ClusterPlan, Reason};
+use pacer_core::plan::{self, Figures, Reason};
 use pacer_core::settings::{self, Place, Settings};
 use pacer_core::text::plain;
 
-use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Stage, Status};
-use super::state::{self, Explanation};
+use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Status};
+use super::state;
 use crate::cli::invocation::Invocation;
 use crate::cli::lease::Manager;
 use crate::cli::output::API_VERSION;
@@ -45,7 +45,7 @@ impl Status {
                 names::US
             ));
         }
-        for (cluster, accounts) in site.clusters.iter().zip(accounts(site, now)) {
+        for (cluster, figures) in site.clusters.iter().zip(plan::figures(site, now)) {
             if only.is_none_or(|(target, _)| std::ptr::eq(target.cluster, cluster)) {
                 let is_shown = |pool: &model::Pool| only.is_none_or(|(_, named)| named.name == pool.name);
                 let survey = Survey { site, cluster, invocation: question.invocation };
@@ -54,18 +54,11 @@ impl Status {
                         warnings.push(warning);
                     }
                 }
-                clusters.push(survey.cluster(&accounts, is_shown));
+                clusters.push(survey.cluster(&figures, is_shown));
             }
         }
         Ok(Self { api_version: API_VERSION, kind: "Status", manager: sight.manager, warnings, clusters })
     }
-}
-
-/// The budget and the hosts as they stand. A pool that is out of scope is counted, but given no step.
-fn accounts(site: &Site, now: Timestamp) -> Vec<ClusterPlan> {
-    let mut site = site.clone();
-    site.clusters.iter_mut().flat_map(|cluster| &mut cluster.pools).for_each(|pool| pool.out_of_scope = true);
-    plan::plan(&site, now).clusters
 }
 
 impl Survey<'_> {
@@ -76,36 +69,35 @@ impl Survey<'_> {
             is_idle.then(|| format!("The settings of Cluster {} protect nothing: no pool has {ENABLED}", cluster.name))
         });
         let pools = cluster.pools.iter().filter(move |pool| is_shown(pool)).filter_map(settings::idle_on_pool);
-        cluster.unreadable.iter().cloned().chain(idle).chain(pools).map(|warning| harmless(&warning))
+        cluster.unreadable().map(ToString::to_string).chain(idle).chain(pools).map(|warning| harmless(&warning))
     }
 
-    fn cluster(&self, accounts: &ClusterPlan, is_shown: impl Fn(&model::Pool) -> bool) -> Cluster {
+    fn cluster(&self, figures: &Figures, is_shown: impl Fn(&model::Pool) -> bool) -> Cluster {
         let (cluster, defaults) = (self.cluster, Settings::of_cluster(self.cluster));
-        let mut pools: Vec<_> = cluster.pools.iter().zip(&accounts.pools).filter(|(pool, _)| is_shown(pool)).collect();
+        let mut pools: Vec<_> =
+            cluster.pools.iter().zip(&figures.spare_hosts).filter(|(pool, _)| is_shown(pool)).collect();
         pools.sort_by_cached_key(|(pool, _)| {
             let settings = defaults.for_pool(pool);
             (settings.group, settings.order)
         });
-        let busy = accounts.control_plane_busy.as_deref();
+        let busy = figures.control_plane_busy.as_deref();
         Cluster {
             namespace: cluster.namespace.clone(),
             name: plain(&cluster.name),
             control_plane: cluster.control_plane.as_ref().map(|plane| self.control_plane(plane, busy)),
             workers: cluster.pools.iter().fold(0, |sum, pool| sum.saturating_add(pool.replicas)),
-            workers_down: accounts.missing,
-            budget: accounts.budget,
+            workers_down: cluster.pools.iter().fold(0, |sum, pool| sum.saturating_add(cluster.missing(pool))),
+            budget: figures.budget,
             estimate: None,
             holds: self.holds(|on| on.place == Place::Cluster),
-            pools: pools.into_iter().map(|(pool, plan)| self.pool(pool, &defaults, plan.spare_hosts)).collect(),
+            pools: pools.into_iter().map(|(pool, spares)| self.pool(pool, &defaults, *spares)).collect(),
         }
     }
 
     fn control_plane(&self, plane: &model::ControlPlane, busy: Option<&str>) -> ControlPlane {
-        // A control plane's Machines go through the same stages as those of a set at rest.
-        let template = model::Template { claim: plane.claim.clone(), ..model::Template::default() };
-        let set = model::MachineSet { template, machines: plane.machines.clone(), ..model::MachineSet::default() };
+        let states = plane.machines.iter().map(|machine| (machine, machine.state(self.cluster, plane.claim.as_ref())));
         // Providers count a Machine as up to date from its creation.
-        let building = count(set.machines.iter().filter(|machine| set.is_building(machine)));
+        let building = count(states.clone().filter(|(_, state)| state.is_coming()));
         ControlPlane {
             kind: plain(&plane.kind),
             replicas: plane.replicas,
@@ -114,14 +106,15 @@ impl Survey<'_> {
             version: plane.version.as_deref().map(plain),
             busy: busy.is_some(),
             message: busy.map(harmless),
-            machines: self.machines(&[set]),
+            machines: self.machines(states),
         }
     }
 
     fn pool(&self, pool: &model::Pool, defaults: &Settings, spare_hosts: Option<u32>) -> Pool {
         let revision = pool.new_set().map(|set| set.revision);
-        let (state, Explanation { reason, message, since }) = state::of(self.cluster, pool, &defaults.for_pool(pool));
-        let awaits_approval = reason == Some(Reason::AwaitingApproval.to_string());
+        let (state, why) = state::of(self.cluster, pool, &defaults.for_pool(pool));
+        let awaits_approval =
+            why.gates.iter().any(|gate| Reason::named(&gate.reason) == Some(Reason::AwaitingApproval));
         let command = revision.filter(|_| awaits_approval).map(|revision| {
             self.invocation
                 .command(&["approve", &pool.name, &format!("--revision={revision}")], &self.cluster.namespace)
@@ -136,19 +129,21 @@ impl Survey<'_> {
             name: pool.name.clone(),
             paced: pool.is_enabled(),
             state,
-            reason,
-            message,
-            since,
+            message: why.all_said(),
+            own_message: why.message,
+            reason: why.reason,
+            since: why.since,
             command,
+            gates: why.gates,
             revision,
             version: pool.version.as_deref().map(plain),
             old_versions,
             replicas: pool.replicas,
             updated: state::updated(self.cluster, pool),
-            available: count(pool.machines().filter(|machine| machine.is_serving())),
+            available: self.cluster.serving(pool),
             spare_hosts,
             holds: self.holds(|on| on.pool.is_some_and(|of| of.name == pool.name)),
-            machines: self.machines(&pool.sets),
+            machines: self.machines(self.cluster.states(pool).map(|(_, machine, state)| (machine, state))),
         }
     }
 
@@ -162,26 +157,16 @@ impl Survey<'_> {
         standing_holds(self.cluster).filter(|hold| is_wanted(&hold.on)).map(hold).collect()
     }
 
-    /// The oldest first, so that a row keeps its place while it is watched.
-    fn machines(&self, sets: &[model::MachineSet]) -> Vec<Machine> {
-        let all = sets.iter().flat_map(|set| set.machines.iter().map(move |machine| (set, machine)));
-        let machine = |(set, machine): (&model::MachineSet, &model::Machine)| {
-            let flight = set.in_flight(machine);
-            Machine {
-                name: machine.name.clone(),
-                host: machine.host.and_then(|host| self.site.hosts.get(host)).map(|host| host.name.clone()),
-                stage: match flight.map(|(stage, _)| stage) {
-                    Some(model::Stage::Drain) => Stage::Draining,
-                    Some(model::Stage::Cleaning) => Stage::Cleaning,
-                    Some(model::Stage::WaitingForHost) => Stage::WaitingForHost,
-                    Some(model::Stage::Provisioning) => Stage::Provisioning,
-                    Some(model::Stage::Joining) => Stage::Joining,
-                    None => Stage::NotAvailable,
-                },
-                since: flight.map(|(_, since)| since).or(machine.unhealthy_since),
-            }
+    /// Those that are not serving. The oldest first, so that a row keeps its place while it is watched.
+    fn machines<'m>(&self, all: impl Iterator<Item = (&'m model::Machine, model::State)>) -> Vec<Machine> {
+        let machine = |(machine, state): (&model::Machine, model::State)| Machine {
+            name: machine.name.clone(),
+            host: machine.host.and_then(|host| self.site.hosts.get(host)).map(|host| host.name.clone()),
+            state,
+            stage: state.into(),
+            since: machine.since(state),
         };
-        let mut machines: Vec<_> = all.filter(|(_, machine)| !machine.is_serving()).map(machine).collect();
+        let mut machines: Vec<_> = all.filter(|(_, state)| *state != model::State::Serving).map(machine).collect();
         machines.sort_by_key(|machine| machine.since);
         machines
     }

@@ -18,7 +18,7 @@ fn ago(minutes: i64) -> Timestamp {
 }
 
 fn serving(name: String) -> Machine {
-    Machine { name, joined: true, provisioned: true, available_since: Some(ago(600)), ..Machine::default() }
+    Machine::serving(name, ago(600))
 }
 
 /// A paced pool, with so many old and new Machines that all serve.
@@ -73,7 +73,8 @@ fn troubled() -> Cluster {
     stalled.held = Some(condition("SurgeFull", "The pool is full."));
     let mut degraded = pool("general", 0, 120);
     for machine in &mut degraded.sets[1].machines[..8] {
-        (machine.available_since, machine.unhealthy_since) = (None, Some(ago(3)));
+        machine.become_unavailable(ago(3));
+        machine.node = pacer_core::model::Node::NotReady(ago(3));
     }
     let mut resting = pool("gpu", 0, 2);
     resting.sets[1].machines[0].annotations.insert("hold.capi-pacer.io/backup".into(), "restoring".into());
@@ -110,7 +111,8 @@ fn no_text_from_the_cluster_reaches_any_output_with_a_control_code() {
     let mut pool = pool("workers", 1, 1);
     pool.annotations.insert("hold.capi-pacer.io/someone".into(), nasty.into());
     (pool.version, pool.held) = (Some(nasty.into()), Some(condition(nasty, nasty)));
-    let status = status(Cluster { unreadable: vec![nasty.into()], ..cluster(vec![pool]) });
+    let status =
+        status(Cluster { problems: vec![pacer_core::model::Problem::Unreadable(nasty.into())], ..cluster(vec![pool]) });
 
     let lines = render(&status, "", NOW).concat();
     let (json, yaml) = (serde_json::to_string(&status).unwrap(), serde_saphyr::to_string(&status).unwrap());

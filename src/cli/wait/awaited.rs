@@ -24,7 +24,7 @@ impl Awaited {
         if !self.is_one_pool {
             let mut paced = site.clusters.iter().filter(|c| c.pools.iter().any(model::Pool::is_enabled)).peekable();
             ensure!(paced.peek().is_some(), "no pool in {place} has {ENABLED}=true");
-            if let Some(why) = paced.find_map(|cluster| cluster.unreadable.first()) {
+            if let Some(why) = paced.find_map(|cluster| cluster.unreadable().next()) {
                 bail!("cannot tell when the control plane is done, so name a pool: {why}");
             }
         }
@@ -67,7 +67,8 @@ impl Awaited {
         let awaits_approval = |cluster: &Cluster, pool: &Pool| {
             let neighbours = site.clusters.iter().filter(|other| other.namespace == cluster.namespace);
             pool.state == State::Held
-                && pool.has_reason(Reason::AwaitingApproval)
+                && pool.waits_for(Reason::AwaitingApproval)
+                && !pool.machines.iter().any(|machine| machine.state.is_in_flight())
                 && neighbours.flat_map(|other| &other.pools).any(|other| other.name == pool.name && is_still(other))
         };
         if let Some((cluster, pool)) = self.pools(status).find(|(cluster, pool)| awaits_approval(cluster, pool)) {
@@ -93,7 +94,7 @@ fn is_still(pool: &model::Pool) -> bool {
         && pool.sets.iter().all(|set| {
             set.marks.permit.is_none_or(|permit| permit.replicas == set.replicas)
                 && model::count(&set.machines) == set.replicas
-                && set.machines.iter().all(|machine| set.in_flight(machine).is_none())
+                && !set.machines.iter().any(|machine| set.is_building(machine))
         })
 }
 
@@ -106,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_canary_is_not_up_while_it_is_only_permitted_or_asked_for() {
-        let serving = model::Machine { joined: true, available_since: Some(Timestamp::MIN), ..Default::default() };
+        let serving = model::Machine::serving(String::new(), Timestamp::MIN);
         let pool = |old: u32, new, machines, permit: Option<u32>| {
             let set = |replicas, machines| model::MachineSet { replicas, machines, ..Default::default() };
             let mut sets = vec![set(old, vec![serving.clone(); old as usize]), set(new, machines)];

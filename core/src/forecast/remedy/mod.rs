@@ -10,7 +10,7 @@ use jiff::Timestamp;
 pub use self::step::Step;
 use self::step::is_broken;
 use super::{Edit, Forecast, Group, Obstacle, Pacing, PoolId, Revision, Times, forecast_with_topologies};
-use crate::model::{Claim, Site, Stage, Template};
+use crate::model::{Claim, Site, State, Template};
 use crate::plan::Reason;
 use crate::version::Version;
 
@@ -110,7 +110,7 @@ impl Search<'_> {
     fn against(&self, group: Group, obstacle: &Obstacle, taken: &Steps) -> Option<Step> {
         let reason = match obstacle {
             Obstacle::Held(hold) => Some(hold.reason()),
-            Obstacle::Stuck(stuck) if stuck.stage == Stage::WaitingForHost => Some(Reason::NoSpareHost),
+            Obstacle::Stuck(stuck) if stuck.state == State::WaitingForHost => Some(Reason::NoSpareHost),
             Obstacle::Preflight(_) => Some(Reason::PreflightFailing),
             _ => None,
         };

@@ -62,10 +62,9 @@ impl Step {
             }
             Self::MendSettings((cluster, pool)) => {
                 let cluster = &mut site.clusters[cluster];
-                let problems = Settings::of_cluster(cluster).for_pool(&cluster.pools[pool]).problems;
+                let mistakes = Settings::of_cluster(cluster).for_pool(&cluster.pools[pool]).mistakes;
                 for annotations in [&mut cluster.pools[pool].annotations, &mut cluster.annotations] {
-                    annotations
-                        .retain(|key, _| !problems.iter().any(|problem| problem.starts_with(&format!("{key}="))));
+                    annotations.retain(|key, _| !mistakes.iter().any(|mistake| mistake.key.is(key)));
                 }
             }
             Self::Unpause(group) => {
@@ -86,8 +85,9 @@ impl Step {
                 for machine in workers.chain(cluster.control_plane.iter_mut().flat_map(|plane| &mut plane.machines)) {
                     if is_broken(machine, &site.hosts) {
                         machine.host.into_iter().for_each(|host| site.hosts[host].fault = None);
-                        machine.available_since = (machine.is_live() && machine.joined).then_some(now);
-                        (machine.unhealthy_since, machine.ranks_unhealthy, machine.condemned) = (None, false, false);
+                        if machine.is_live() && machine.node_name.is_some() {
+                            machine.become_available(now);
+                        }
                     }
                 }
             }
@@ -97,7 +97,7 @@ impl Step {
 
 pub(super) fn is_broken(machine: &Machine, hosts: &[Host]) -> bool {
     let has_faulty_host = machine.host.is_some_and(|host| hosts[host].fault.is_some());
-    !machine.is_serving() && (has_faulty_host || (machine.is_live() && machine.joined))
+    !machine.is_available() && (has_faulty_host || (machine.is_live() && machine.node_name.is_some()))
 }
 
 /// A free host with just the labels that the claim asks for.

@@ -1,5 +1,6 @@
 //! The API server: Cluster API's writes pass the admission rule, and ours need their precondition.
 
+use super::machine::position;
 use super::{Change, Group, MachineId, PoolId, Webhook, World, bump};
 use crate::admission::{self, Decision, Request, Writer};
 use crate::marks::Marks;
@@ -13,9 +14,18 @@ pub struct Conflict;
 
 impl World {
     /// Makes one of the planner's writes.
-    pub fn write(&mut self, pool: PoolId, write: &Write) -> Result<(), Conflict> {
+    pub fn write(&mut self, cluster: usize, write: &Write) -> Result<(), Conflict> {
+        let pools = (0..self.site.clusters[cluster].pools.len()).map(|pool| (cluster, pool));
         match write {
+            Write::HealthCheck(write) => {
+                let check = self.site.clusters[cluster].health_checks.iter_mut().find(|check| check.name == write.name);
+                let check = check.filter(|check| check.resource_version == write.resource_version).ok_or(Conflict)?;
+                check.pause_mark = write.present.then_some(SetBy::Us);
+                bump(&mut check.resource_version);
+                self.changes.push(Change::HealthCheck(cluster));
+            }
             Write::Set(write) => {
+                let pool = pools.into_iter().find(|&pool| self.set(pool, &write.name).is_some()).ok_or(Conflict)?;
                 let set = self.set_mut(pool, &write.name);
                 let set = set.filter(|set| set.resource_version == write.resource_version).ok_or(Conflict)?;
                 set.enabled &= !write.disable;
@@ -23,8 +33,9 @@ impl World {
                 self.store(pool, &write.name, Decision { replicas, marks: write.marks });
             }
             Write::Machine(write) => {
-                let mut sets = self.pool(pool).sets.iter();
-                let set = sets.find(|set| set.machines.iter().any(|m| m.name == write.name)).ok_or(Conflict)?;
+                let sets = pools.flat_map(|pool| self.pool(pool).sets.iter().map(move |set| (pool, set)));
+                let (pool, set) =
+                    sets.into_iter().find(|(_, set)| position(&set.machines, &write.name).is_ok()).ok_or(Conflict)?;
                 let id = MachineId { group: Group::Pool(pool), set: set.name.clone(), name: write.name.clone() };
                 self.machine(&id).filter(|m| m.resource_version == write.resource_version).ok_or(Conflict)?;
                 self.change_machine(&id, |machine| {
@@ -34,9 +45,6 @@ impl World {
                         _ => &mut machine.delete_mark,
                     };
                     *mark = write.present.then_some(SetBy::Us);
-                    // A health check is assumed to be there, and to act on the request.
-                    machine.condemned |= machine.remediate_mark.is_some();
-                    machine.ranks_unhealthy |= machine.condemned;
                 });
             }
         }
@@ -56,6 +64,23 @@ impl World {
         Some(())
     }
 
+    /// The new set gains a replica for a Machine that was moved to it. That write always passes.
+    pub(super) fn acknowledge(&mut self, pool: PoolId, name: &str) -> Option<()> {
+        let set = self.set(pool, name)?;
+        self.store(pool, name, Decision { replicas: set.replicas + 1, marks: Marks { permit: None, ..set.marks } })
+    }
+
+    /// An old set goes back to deleting its Machines once the new set has all its replicas.
+    pub(super) fn end_moves(&mut self, id: PoolId) -> Option<()> {
+        let pool = self.pool(id);
+        let is_full = pool.new_set()?.replicas >= pool.replicas;
+        let set = pool.sets.iter().find(|set| set.moves_machines && is_full)?;
+        let (name, decision) =
+            (set.name.clone(), Decision { replicas: set.replicas, marks: Marks { permit: None, ..set.marks } });
+        self.set_mut(id, &name)?.moves_machines = false;
+        self.store(id, &name, decision)
+    }
+
     /// Cluster API makes `set`, which may exist already, the pool's new set.
     pub(super) fn promote(&mut self, pool: PoolId, set: MachineSet, want: u32) -> Option<()> {
         let (enabled, desired) = (self.pool(pool).is_enabled(), self.pool(pool).replicas);
@@ -66,14 +91,14 @@ impl World {
         let name = set.name.clone();
         let sets = &mut self.pool_mut(pool).sets;
         sets.retain(|other| other.name != name);
-        sets.push(MachineSet { revision, enabled, ..set });
+        sets.push(MachineSet { revision, enabled, moves_machines: false, ..set });
         self.store(pool, &name, decision)
     }
 
     fn admit(&self, request: &Request) -> Option<Decision> {
         let decision = match self.webhook {
             Webhook::Down if admission::concerns(request) => return None,
-            Webhook::Up => admission::decide(request, self.now),
+            Webhook::Up => admission::decide(request, self.now + self.clock_skew),
             Webhook::Absent | Webhook::Down => None,
         };
         Some(decision.unwrap_or(Decision { replicas: request.want, marks: request.marks }))
@@ -98,6 +123,7 @@ fn apply(enabled: bool, desired: u32, want: u32) -> Request {
         want,
         desired,
         begins: false,
+        changes_method: false,
         acknowledged: 0,
         marks: Marks::default(),
     }

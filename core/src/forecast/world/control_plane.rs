@@ -53,15 +53,15 @@ impl World {
 
         let machines = &plane.machines;
         let size = replicas + u32::from(!roll.outdated.is_empty() && !roll.deletes_first);
-        let rank = |m: &&Machine| (!m.condemned, !roll.outdated.contains(&m.name), m.is_serving(), m.created);
+        let rank = |m: &&Machine| (!m.is_condemned(), !roll.outdated.contains(&m.name), m.is_available(), m.created);
         let victim = machines.iter().min_by_key(rank).filter(|_| machines.iter().all(Machine::is_live))?;
-        let others_serve = machines.iter().all(|machine| machine.is_serving() || machine.name == victim.name);
+        let others_serve = machines.iter().all(|machine| machine.is_available() || machine.name == victim.name);
         let id = |name| MachineId { group: Group::ControlPlane(cluster), set: String::new(), name };
         let is_surplus = count(machines) > size || (count(machines) == size && !roll.outdated.is_empty());
-        if count(machines) > 1 && (victim.condemned || (is_surplus && others_serve)) {
+        if count(machines) > 1 && (victim.is_condemned() || (is_surplus && others_serve)) {
             let id = id(victim.name.clone());
             self.delete(&id);
-        } else if count(machines) < size && others_serve && victim.is_serving() {
+        } else if count(machines) < size && others_serve && victim.is_available() {
             roll.created += 1;
             let id = id(format!("{}-new{}", plane.name, roll.created));
             self.create(id);
@@ -76,7 +76,7 @@ fn report(plane: &mut ControlPlane, replicas: u32, outdated: u32) -> bool {
     let before = status(plane);
     let (total, available) = match &plane.machines[..] {
         [] => (replicas, replicas),
-        machines => (count(machines), count(machines.iter().filter(|machine| machine.is_serving()))),
+        machines => (count(machines), count(machines.iter().filter(|machine| machine.is_available()))),
     };
     plane.behind = false;
     plane.counters = Counters {

@@ -20,6 +20,7 @@ impl World {
             self.promote(id, set, applied(&newest_first.next()?.1))?;
             self.state(id).pending = None;
         }
+        self.end_moves(id);
         for (name, counts) in newest_first {
             self.scale(id, name, applied(counts), Writer::RolloutPlanner)?;
         }

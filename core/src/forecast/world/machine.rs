@@ -1,7 +1,7 @@
 //! A Machine's life, from its claim on a host to the host's return.
 
 use super::{Change, Group, World, bump};
-use crate::model::{Claim, HostFault, HostPhase, Machine, Stage, count};
+use crate::model::{Claim, HostFault, HostPhase, Machine, Node, State, count};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MachineId {
@@ -9,17 +9,6 @@ pub struct MachineId {
     /// Empty in a control plane.
     pub set: String,
     pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Phase {
-    In(Stage),
-    Serving,
-    /// Its Node has failed, and does not come back by itself.
-    Down,
-    /// Its host is free again, slightly before it is gone.
-    Released,
-    Gone,
 }
 
 impl World {
@@ -40,19 +29,18 @@ impl World {
         siblings.get(position(siblings, &id.name).ok()?)
     }
 
-    pub fn phase(&self, id: &MachineId) -> Phase {
-        let Some(machine) = self.machine(id) else { return Phase::Gone };
-        let has_claim = self.home(id).is_some_and(|(_, claim)| claim.is_some());
-        match machine {
-            _ if machine.is_serving() => Phase::Serving,
-            _ if !machine.is_live() && !machine.drained => Phase::In(Stage::Drain),
-            _ if !machine.is_live() && (machine.provisioned || machine.host.is_some()) => Phase::In(Stage::Cleaning),
-            _ if !machine.is_live() => Phase::Released,
-            _ if machine.condemned || (machine.joined && !self.is_building(id, machine)) => Phase::Down,
-            _ if machine.provisioned => Phase::In(Stage::Joining),
-            _ if machine.host.is_none() && has_claim => Phase::In(Stage::WaitingForHost),
-            _ => Phase::In(Stage::Provisioning),
-        }
+    /// `None` once it is gone.
+    pub fn state_of(&self, id: &MachineId) -> Option<State> {
+        Some(self.machine(id)?.state(&self.site.clusters[id.group.cluster()], self.home(id)?.1))
+    }
+
+    /// Whether it will leave its state by itself. A Node that is down or out of sight stays so.
+    pub fn moves_on(&self, id: &MachineId) -> bool {
+        self.machine(id).zip(self.state_of(id)).is_some_and(|(machine, state)| match state {
+            State::Serving | State::Down => false,
+            State::Unseen => machine.node == Node::Ready && !self.site.clusters[id.group.cluster()].disconnected,
+            _ => state.is_leaving() || !machine.is_condemned(),
+        })
     }
 
     pub fn change_machine(&mut self, id: &MachineId, change: impl FnOnce(&mut Machine)) {
@@ -60,7 +48,7 @@ impl World {
         let Ok(index) = position(siblings, &id.name) else { return };
         change(&mut siblings[index]);
         bump(&mut siblings[index].resource_version);
-        self.changes.push(Change::Machine(id.clone(), self.phase(id)));
+        self.changes.push(Change::Machine(id.clone(), self.state_of(id)));
     }
 
     pub fn delete(&mut self, id: &MachineId) {
@@ -70,44 +58,58 @@ impl World {
         }
     }
 
-    pub(super) fn create(&mut self, id: MachineId) {
-        let machine = Machine { name: id.name.clone(), created: self.now, ..Machine::default() };
-        if let Some(siblings) = self.siblings_mut(&id) {
+    /// Hands a Machine to another set of its pool, to be updated in place.
+    pub(super) fn transfer(&mut self, id: &MachineId, set: &str) -> Option<()> {
+        let siblings = self.siblings_mut(id)?;
+        let machine = siblings.remove(position(siblings, &id.name).ok()?);
+        self.changes.push(Change::Moved(id.clone()));
+        let (id, now) = (MachineId { set: set.to_owned(), ..id.clone() }, self.now);
+        self.insert(&id, machine);
+        self.change_machine(&id, |machine| {
+            machine.become_unavailable(now);
+            machine.updating_in_place = true;
+        });
+        Some(())
+    }
+
+    fn insert(&mut self, id: &MachineId, machine: Machine) {
+        if let Some(siblings) = self.siblings_mut(id) {
             let (Ok(index) | Err(index)) = position(siblings, &id.name);
             siblings.insert(index, machine);
         }
-        let phase = self.phase(&id);
-        self.changes.push(Change::Machine(id, phase));
     }
 
-    /// Ends the Machine's stage, unless it finds no host or its host does not respond.
+    pub(super) fn create(&mut self, id: MachineId) {
+        self.insert(&id, Machine { name: id.name.clone(), created: self.now, ..Machine::default() });
+        let state = self.state_of(&id);
+        self.changes.push(Change::Machine(id, state));
+    }
+
+    /// Ends the Machine's state, unless it finds no host or its host does not respond.
     pub(super) fn advance(&mut self, id: &MachineId, dice: usize) -> Option<()> {
         let (now, host) = (self.now, self.machine(id)?.host);
         let fault = host.and_then(|host| self.site.hosts[host].fault);
         let responds = !matches!(fault, Some(HostFault::InError | HostFault::Paused));
-        match self.phase(id) {
-            Phase::In(Stage::WaitingForHost) => {
+        match self.state_of(id).filter(|_| self.moves_on(id))? {
+            State::WaitingForHost => {
                 let host = self.choose_host(self.home(id)?.1?, dice)?;
                 self.vacant.remove(&host);
                 let chosen = &mut self.site.hosts[host];
                 (chosen.in_use, chosen.reserved_for, chosen.phase) = (true, None, HostPhase::Provisioning);
                 self.change_machine(id, |machine| machine.host = Some(host));
             }
-            Phase::In(Stage::Provisioning) if responds => {
+            State::Provisioning if responds => {
                 self.set_phase(host, HostPhase::Provisioned);
                 self.change_machine(id, |machine| machine.provisioned = true);
             }
-            Phase::In(Stage::Joining) => {
-                self.change_machine(id, |m| {
-                    (m.joined, m.available_since) = (true, Some(now));
-                    (m.ranks_unhealthy, m.node_unseen) = (false, false);
-                });
+            State::Joining | State::Unseen | State::UpdatingInPlace => {
+                self.change_machine(id, |machine| machine.become_available(now));
             }
-            Phase::In(Stage::Drain) => {
+            State::Draining => {
                 self.set_phase(host, HostPhase::Cleaning);
                 self.change_machine(id, |machine| machine.drained = true);
             }
-            Phase::In(Stage::Cleaning) if responds => {
+            State::Cleaning if responds => {
                 let keeper = self.home(id)?.1.filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.clone());
                 self.change_machine(id, |machine| (machine.host, machine.provisioned) = (None, false));
                 let freed = &mut self.site.hosts[host?];
@@ -116,8 +118,8 @@ impl World {
                 self.vacant.insert(host?);
                 self.changes.push(Change::HostFreed);
             }
-            Phase::Released => self.remove(id)?,
-            Phase::In(_) | Phase::Serving | Phase::Down | Phase::Gone => {}
+            State::Released => self.remove(id)?,
+            State::Provisioning | State::Cleaning | State::Serving | State::Down => {}
         }
         Some(())
     }
@@ -142,17 +144,8 @@ impl World {
                 pool.shrunk_at = Some(now);
             }
         }
-        self.changes.push(Change::Machine(id.clone(), Phase::Gone));
+        self.changes.push(Change::Machine(id.clone(), None));
         Some(())
-    }
-
-    /// A Machine that has joined may still be on its way to Available, if its Node is healthy.
-    fn is_building(&self, id: &MachineId, machine: &Machine) -> bool {
-        machine.unhealthy_since.is_none()
-            && match id.group {
-                Group::ControlPlane(_) => true,
-                Group::Pool(pool) => self.set(pool, &id.set).is_some_and(|set| set.is_building(machine)),
-            }
     }
 
     fn set_phase(&mut self, host: Option<usize>, phase: HostPhase) {
@@ -179,6 +172,6 @@ impl World {
     }
 }
 
-fn position(machines: &[Machine], name: &str) -> Result<usize, usize> {
+pub(super) fn position(machines: &[Machine], name: &str) -> Result<usize, usize> {
     machines.binary_search_by(|machine| machine.name.as_str().cmp(name))
 }

@@ -15,17 +15,17 @@ mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub use api::Conflict;
 pub use edit::{Edit, Revision};
-pub use machine::{MachineId, Phase};
+pub use machine::MachineId;
 
 use self::control_plane::Roll;
 use self::scaling::Status;
 use self::topology::Handout;
 use crate::marks::Marks;
-use crate::model::{Host, Machine, MachineSet, Pool, Site, Stage};
+use crate::model::{Host, Machine, MachineSet, Pool, Site, State};
 
 /// The positions of a Cluster in the site, and of a pool in that Cluster.
 pub type PoolId = (usize, usize);
@@ -35,6 +35,8 @@ pub struct World {
     /// What the API server holds.
     pub site: Site,
     pub now: Timestamp,
+    /// How far our clock, which the webhook goes by too, is ahead of that.
+    pub clock_skew: SignedDuration,
     pub webhook: Webhook,
     /// What has happened since the driver last took these.
     pub changes: Vec<Change>,
@@ -83,7 +85,11 @@ pub enum Change {
     },
     /// The counters in a set's status have caught up with its Machines.
     Counted(PoolId),
-    Machine(MachineId, Phase),
+    /// With its state, or `None` if it is gone.
+    Machine(MachineId, Option<State>),
+    /// The Machine has left this set for the new one, to be updated in place.
+    Moved(MachineId),
+    HealthCheck(usize),
     HostFreed,
 }
 
@@ -119,7 +125,7 @@ impl World {
         });
         let clusters = clusters.collect();
         let vacant = (0..site.hosts.len()).filter(|&host| !site.hosts[host].in_use).collect();
-        Self { site, now, webhook, changes: Vec::new(), clusters, vacant }
+        Self { site, now, clock_skew: SignedDuration::ZERO, webhook, changes: Vec::new(), clusters, vacant }
     }
 
     /// One reconcile. `dice` decides which host a Machine claims.
@@ -185,9 +191,9 @@ impl World {
 }
 
 impl Change {
-    /// Whether it calls for a new plan. No gate goes by a set's counters, or by these two stages.
+    /// Whether it calls for a new plan. No gate goes by a set's counters, or by these two states.
     pub fn concerns_planner(&self) -> bool {
-        !matches!(self, Self::Counted(_) | Self::Machine(_, Phase::In(Stage::Cleaning | Stage::Joining)))
+        !matches!(self, Self::Counted(_) | Self::Machine(_, Some(State::Cleaning | State::Joining)))
     }
 }
 

@@ -21,13 +21,16 @@ pub struct Counts {
 
 impl Status {
     pub fn of(set: &MachineSet) -> Self {
-        Self { machines: count(&set.machines), available: count(set.machines.iter().filter(|m| m.is_serving())) }
+        Self { machines: count(&set.machines), available: count(set.machines.iter().filter(|m| m.is_available())) }
     }
 }
 
 pub fn rolling_update(pool: &Pool, sets: &mut [Counts]) {
     grow_new(pool, sets);
     shrink_old(pool, sets);
+    if pool.sets.iter().any(|set| set.moves_machines && set.replicas > 0) {
+        drop_surge(pool, sets);
+    }
     break_deadlock(sets);
 }
 
@@ -88,6 +91,17 @@ fn shrink_old(pool: &Pool, sets: &mut [Counts]) {
             }
             allowance -= lower(set, by);
         }
+    }
+}
+
+/// An in-place update surges by one, and only if nothing else would move.
+fn drop_surge(pool: &Pool, sets: &mut [Counts]) {
+    let is_updating = pool.machines().any(|machine| machine.updating_in_place);
+    let Some((new, old)) = sets.split_last_mut() else { return };
+    let is_moving =
+        is_updating || new.status.machines < new.have || old.iter().any(|set| set.want < set.status.machines);
+    if new.want > new.have {
+        new.want = new.have + (new.want - new.have).saturating_sub(pool.max_surge).max((!is_moving).into());
     }
 }
 

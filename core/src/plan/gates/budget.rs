@@ -1,33 +1,42 @@
 //! `BudgetSpent`: the Cluster's `max-unavailable`, and the pool's own.
 
-use super::Trial;
-use crate::model::count;
-use crate::plan::Hold;
+use crate::plan::closed::ClosedGate;
+use crate::plan::intent::Intent;
+use crate::plan::planned::Planned;
+use crate::plan::step::{Origin, Step};
 
-pub fn check(trial: &Trial) -> Option<Hold> {
-    cluster_budget(trial).or_else(|| pool_floor(trial))
+pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
+    cluster_budget(planned, step).or_else(|| pool_floor(planned, step))
 }
 
-fn cluster_budget(trial: &Trial) -> Option<Hold> {
-    let Trial { member, before, step, ledger, .. } = trial;
-    let account = ledger.account(member.id.0);
-    let budget = member.settings.max_unavailable?.of(account.workers);
-    if step.after.missing() <= before.missing() || account.missing < budget {
-        return None;
-    }
-    let counted = member.cluster.pools.iter().filter(|pool| !member.cluster.awaits_version(pool));
-    let pools = counted.filter_map(|pool| {
-        let missing = pool.replicas.saturating_sub(count(pool.machines().filter(|machine| machine.is_serving())));
-        (missing > 0).then(|| format!("{missing} in {}", pool.name))
-    });
-    Some(Hold::BudgetSpent { missing: account.missing, workers: account.workers, budget, pools: pools.collect() })
+/// A Machine that is down does not spend the budget twice, but going down never opens it either: it is
+/// judged by what was missing when it went down. With a budget of 1 and a dead Node, a server that then
+/// reboots is kept. Of two dead Nodes the first may go, and the second when the first is replaced.
+fn cluster_budget(planned: &Planned, step: &Step) -> Option<ClosedGate> {
+    let (facts, used) = (step.after.facts, planned.usage.clusters[step.pool.cluster]);
+    let budget = facts.settings.max_unavailable?.of(used.workers);
+    let counted = planned.siblings(step.pool).iter().filter(|pool| !facts.cluster.awaits_version(pool.facts.pool));
+    let is_spent = match step.change.victim()?.down_since() {
+        Some(since) => {
+            step.after.missing_before(since) > planned.intent(step.pool).missing_before(since)
+                && counted.clone().map(|pool| pool.missing_before(since)).fold(0, u32::saturating_add) >= budget
+        }
+        None => step.effect.loses_worker && used.missing >= budget,
+    };
+    is_spent.then(|| {
+        let short = counted.filter(|pool| pool.missing() > 0);
+        let pools = short.map(|pool| format!("{} in {}", pool.missing(), pool.facts.pool.name)).collect();
+        ClosedGate::BudgetSpent { missing: used.missing, workers: used.workers, budget, pools }
+    })
 }
 
 /// Cluster API keeps `maxUnavailable` by counters that lag, and assumes that the dead go first.
-pub fn pool_floor(trial: &Trial) -> Option<Hold> {
-    let Trial { member, before, step, .. } = trial;
-    let allowed = member.pool.max_unavailable.max(step.deletes_first.into());
-    let missing = step.after.missing();
-    (missing > before.missing() && missing > allowed)
-        .then(|| Hold::PoolShort { serving: before.serving(), replicas: before.replicas })
+pub fn pool_floor(planned: &Planned, step: &Step) -> Option<ClosedGate> {
+    let has_no_surge = step.origin == Origin::DeleteFirst || step.after.sets[step.set].facts.set.moves_without_surge;
+    let allowed = step.after.facts.pool.max_unavailable.max(has_no_surge.into());
+    (step.effect.loses_worker && step.after.missing() > allowed).then(|| pool_short(planned.intent(step.pool)))
+}
+
+pub fn pool_short(pool: &Intent) -> ClosedGate {
+    ClosedGate::PoolShort { serving: pool.serving(), replicas: pool.desired() }
 }

@@ -1,13 +1,17 @@
 //! `ControlPlaneBusy`. Each signal alone clears early or sets late, so all must say idle.
 
 use crate::model::ControlPlane;
-use crate::plan::preflight::upgrade;
-use crate::plan::{Hold, member::Member};
+use crate::plan::closed::ClosedGate;
+use crate::plan::facts::preflight::upgrade;
+use crate::plan::planned::{Planned, PoolIndex};
 use crate::text::some_of;
 
-pub fn check(member: &Member) -> Option<Hold> {
-    let plane = member.cluster.control_plane.as_ref().filter(|_| !member.settings.skip.control_plane)?;
-    busy(plane).map(Hold::ControlPlaneBusy)
+pub fn check(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
+    let facts = planned.intent(pool).facts;
+    if facts.settings.skip.control_plane {
+        return None;
+    }
+    busy(facts.cluster.control_plane.as_ref()?).map(ClosedGate::ControlPlaneBusy)
 }
 
 /// Why the control plane is not idle.
@@ -36,7 +40,7 @@ fn counters(plane: &ControlPlane) -> Option<String> {
     }
     let counters: Vec<_> =
         counters.iter().filter_map(|(counter, what)| Some(format!("{} {what}", (*counter)?))).collect();
-    let down: Vec<_> = plane.machines.iter().filter(|m| m.is_live() && !m.is_serving()).map(|m| &m.name).collect();
+    let down: Vec<_> = plane.machines.iter().filter(|m| m.is_live() && !m.is_available()).map(|m| &m.name).collect();
     let down = if down.is_empty() { String::new() } else { format!(" (not Available: {})", some_of(down)) };
     Some(format!("wants {replicas} replicas and has {}{down}", counters.join(", ")))
 }

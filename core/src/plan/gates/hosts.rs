@@ -1,20 +1,20 @@
 //! `NoSpareHost`: no surge without a host, and no hole that might stay one.
 
-use super::Trial;
-use crate::plan::Hold;
+use crate::plan::closed::ClosedGate;
+use crate::plan::planned::Planned;
+use crate::plan::step::Step;
 
-pub fn check(trial: &Trial) -> Option<Hold> {
-    let Trial { member, before, step, ledger, classes, .. } = trial;
-    let after = &step.after;
-    let leaves_hole = after.sum(|set| set.staying.all - set.staying.hostless) < after.replicas;
-    let class = if step.raises { after.sets[step.set].class } else { after.new_class().filter(|_| leaves_hole) };
-    let class = class.filter(|_| !member.settings.skip.hosts)?;
-    let mut spares = ledger.spares.clone();
-    spares.settle(before.needs());
-    spares.owe(after.needs());
-    spares.expect_back(step.freed.clone());
+pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
+    let claim = step.effect.needs_host?;
+    if step.after.facts.settings.skip.hosts {
+        return None;
+    }
+    let mut spares = planned.usage.spares.clone();
+    spares.settle(planned.intent(step.pool).needs());
+    spares.owe(step.after.needs());
+    spares.expect_back(step.effect.frees_host.clone());
     // A removal is how a Machine that already waits for a host gets one.
-    let feeds_own = !step.raises && after.planned() >= after.replicas && spares.outlook(class) >= 0;
-    (!feeds_own && !spares.are_enough_for(class))
-        .then(|| Hold::NoSpareHost { hosts: classes.ruled_out(class), for_surge: step.raises })
+    let feeds_own = !step.raises() && step.after.holes() == 0 && spares.outlook(claim) >= 0;
+    (!feeds_own && !spares.are_enough_for(claim))
+        .then(|| ClosedGate::NoSpareHost { hosts: planned.claims.ruled_out(claim), for_surge: step.raises() })
 }

@@ -1,13 +1,14 @@
-//! The gates, one to a file. Each returns why it is closed, or `None`.
+//! The gates, one to a file. Each says whether it is closed, and knows nothing of who may pass it.
 
 mod budget;
 mod canary;
 pub mod control_plane;
+mod faults;
 pub mod hosts;
+mod link;
 mod operator;
 mod order;
 mod preflight;
-mod readable;
 mod settle;
 mod site;
 mod soak;
@@ -15,63 +16,62 @@ mod surge;
 mod wait_for;
 mod window;
 
-use super::clock::Clock;
-use super::draft::Draft;
-use super::hold::{Hold, Reason};
-use super::ledger::Ledger;
-use super::member::Member;
-use super::spares::Classes;
-use super::steps::Step;
-use crate::model::Site;
+pub use self::budget::pool_short;
+pub use self::canary::ahead as approval_ahead;
+use super::closed::ClosedGate;
+use super::planned::{Planned, PoolIndex};
+use super::reason::Reason;
+use super::step::Step;
 
-/// One step, and all that a gate may judge it by. The ledger has the pool as it is `before`.
-pub struct Trial<'t, 'a> {
-    pub site: &'a Site,
-    pub member: &'t Member<'a>,
-    pub before: &'t Draft<'a>,
-    pub step: &'t Step<'a>,
-    pub ledger: &'t Ledger,
-    pub classes: &'t Classes<'a>,
-    pub clock: &'t Clock,
+/// Closed for a whole pool, whatever its next step.
+type PoolGate = fn(&Planned, PoolIndex) -> Option<ClosedGate>;
+/// Closed for one step, by its effect.
+type StepGate = fn(&Planned, &Step) -> Option<ClosedGate>;
+
+fn checks(reason: Reason) -> (Option<PoolGate>, Option<StepGate>) {
+    match reason {
+        Reason::NotEnforced => (Some(faults::not_enforced), None),
+        Reason::CannotWrite => (Some(faults::cannot_write), None),
+        Reason::InvalidSetting => (Some(faults::invalid_setting), None),
+        Reason::CannotRead => (Some(faults::cannot_read), None),
+        Reason::ClusterUnreachable => (Some(link::check), None),
+        Reason::HeldByOperator => (Some(operator::holds), Some(operator::forgiven)),
+        Reason::ControlPlaneBusy => (Some(control_plane::check), None),
+        Reason::PreflightFailing => (Some(preflight::check), None),
+        Reason::Settling => (Some(settle::check), None),
+        Reason::WaitingForPool => (Some(order::check), None),
+        Reason::OutsideWindow => (Some(window::check), None),
+        Reason::AwaitingApproval => (None, Some(canary::check)),
+        Reason::Soaking => (None, Some(soak::check)),
+        Reason::GateClosed => (None, Some(wait_for::check)),
+        Reason::BudgetSpent => (None, Some(budget::check)),
+        Reason::SiteBusy => (None, Some(site::check)),
+        Reason::NoSpareHost => (None, Some(hosts::check)),
+        Reason::SurgeFull => (None, Some(surge::check)),
+    }
 }
 
-type StepGate = fn(&Trial) -> Option<Hold>;
-
-const STEP_GATES: [(Reason, StepGate); 7] = [
-    (Reason::AwaitingApproval, canary::check),
-    (Reason::Soaking, soak::check),
-    (Reason::GateClosed, wait_for::check),
-    (Reason::BudgetSpent, budget::check),
-    (Reason::SiteBusy, site::check),
-    (Reason::NoSpareHost, hosts::check),
-    (Reason::SurgeFull, surge::check),
-];
-
-/// The closed gates among those that do not depend on the step, in order.
-pub fn standing(member: &Member, siblings: &[Member], clock: &Clock) -> Vec<Hold> {
-    let mut closed = vec![readable::settings(member), readable::objects(member)];
-    if member.rolling {
-        closed.extend([
-            operator::holds(member),
-            control_plane::check(member),
-            preflight::check(member),
-            settle::check(member, clock),
-            order::check(member, siblings),
-            window::check(member, clock),
-        ]);
-    }
-    closed.into_iter().flatten().collect()
+/// The gates that are closed for the whole pool, in order. With no rollout, its only step is a shrink.
+pub fn closed_for_pool(planned: &Planned, pool: PoolIndex) -> Vec<ClosedGate> {
+    let rolling = planned.intent(pool).facts.rolling;
+    let reasons = Reason::ALL.into_iter().filter(|reason| rolling || reason.matters_at_rest());
+    reasons.filter_map(|reason| checks(reason).0?(planned, pool)).collect()
 }
 
-/// The first closed gate that this step waits for.
-pub fn first_closed(standing: &[Hold], trial: &Trial) -> Option<Hold> {
-    // With a Machine out of sight, even a free step could be a wrong one.
-    if trial.member.cluster.miscounted {
-        return readable::objects(trial.member);
-    }
-    let kind = trial.step.kind;
-    let standing = standing.iter().find(|hold| kind.waits_for(hold.reason())).cloned();
-    let of_victim = operator::protects_victim(trial);
-    let first = standing.into_iter().chain(of_victim).min_by_key(Hold::reason);
-    first.or_else(|| STEP_GATES.iter().filter(|(reason, _)| kind.waits_for(*reason)).find_map(|(_, gate)| gate(trial)))
+/// Every gate that is closed for the step, in order, whether or not it waits for it.
+pub fn closed_for_step(planned: &Planned, of_pool: &[ClosedGate], step: &Step) -> Vec<ClosedGate> {
+    let rolling = step.after.facts.rolling;
+    let closed = |reason: Reason| match of_pool.iter().find(|gate| gate.reason() == reason) {
+        Some(gate) => Some(gate.clone()),
+        None if rolling => checks(reason).1?(planned, step),
+        None => None,
+    };
+    Reason::ALL.into_iter().filter_map(closed).collect()
+}
+
+/// Whether the step waits for this closed gate.
+pub fn stops(gate: &ClosedGate, step: &Step) -> bool {
+    // With a Machine out of sight, even a step that passes every gate could be the wrong one.
+    let is_blind = gate.reason() == Reason::CannotRead && step.after.facts.cluster.is_miscounted();
+    is_blind || step.kind.waits_for(gate.reason())
 }

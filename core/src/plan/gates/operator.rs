@@ -1,39 +1,30 @@
-//! `HeldByOperator`: holds, and Machines that an operator has asked us to keep.
+//! `HeldByOperator`: holds, and Machines that are forgiven.
 
-use super::{Trial, budget};
-use crate::model::{Machine, Pool};
-use crate::plan::member::Member;
-use crate::plan::steps::Kind;
-use crate::plan::{Hold, Holder, forgive};
+use super::budget;
+use crate::plan::closed::{ClosedGate, Holder};
+use crate::plan::facts::{MachineFacts, PoolFacts, Protection};
+use crate::plan::planned::{Planned, PoolIndex};
+use crate::plan::step::Step;
 use crate::settings::{self, Place};
 
-pub fn holds(member: &Member) -> Option<Hold> {
-    let Member { cluster, pool, .. } = member;
+pub fn holds(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
+    let PoolFacts { cluster, pool, .. } = planned.intent(pool).facts;
     let mut all: Vec<_> = holders(Place::Cluster, &cluster.name, settings::holds(&cluster.annotations)).collect();
     all.extend(holders(Place::Pool, &pool.name, settings::holds(&pool.annotations)));
-    all.extend(pool.machines().flat_map(|machine| own_holders(pool, machine)));
-    (!all.is_empty()).then_some(Hold::HeldByOperator(all))
-}
-
-/// Even a repair, which no hold on the pool stops, spares a Machine that is itself held or forgiven.
-pub fn protects_victim(trial: &Trial) -> Option<Hold> {
-    let Trial { member, step, clock, .. } = trial;
-    let victim = step.victim.filter(|_| step.kind != Kind::Resize)?;
-    let own: Vec<_> = own_holders(member.pool, victim).collect();
-    if !own.is_empty() {
-        return Some(Hold::HeldByOperator(own));
+    for machine in pool.machines() {
+        all.extend(holders(Place::Machine, &machine.name, settings::own_holds(pool, &machine.annotations)));
     }
-    // Cluster API asked in order to be rid of the forgiven Machine, not to lose a second one.
-    let in_its_place = budget::pool_floor(trial).is_some();
-    let dearest = trial.before.sets.iter().filter_map(|set| set.remaining().last().copied());
-    std::iter::once(victim).chain(dearest.filter(|_| in_its_place)).find_map(|machine| {
-        let until = forgive::until(member, machine).filter(|until| clock.is_before(*until))?;
-        Some(Hold::Forgiven { machine: machine.name.clone(), until })
-    })
+    (!all.is_empty()).then_some(ClosedGate::HeldByOperator(all))
 }
 
-fn own_holders<'a>(pool: &'a Pool, machine: &'a Machine) -> impl Iterator<Item = Holder> {
-    holders(Place::Machine, &machine.name, settings::own_holds(pool, &machine.annotations))
+pub fn forgiven(planned: &Planned, step: &Step) -> Option<ClosedGate> {
+    let closed_by = |machine: &MachineFacts| match machine.protection? {
+        Protection::Forgiven(until) => Some(ClosedGate::Forgiven { machine: machine.machine.name.clone(), until }),
+        Protection::Held => None,
+    };
+    // In `"SSO"` (0/1), Cluster API asks in order to be rid of the forgiven `O`, not to lose an `S` too.
+    let in_its_place = || budget::pool_floor(planned, step).and_then(|_| step.after.facts.live().find_map(closed_by));
+    closed_by(step.change.victim()?).or_else(in_its_place)
 }
 
 fn holders<'a>(
@@ -41,5 +32,5 @@ fn holders<'a>(
     object: &str,
     holds: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> impl Iterator<Item = Holder> {
-    holds.map(move |(who, why)| Holder { who: who.to_owned(), why: why.to_owned(), place, object: object.to_owned() })
+    holds.map(move |(who, why)| Holder { who: who.into(), why: why.into(), place, object: object.to_owned() })
 }

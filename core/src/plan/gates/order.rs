@@ -1,9 +1,9 @@
 //! `WaitingForPool`: within a group, the lower `order` rolls first.
 
-use crate::plan::{Hold, member::Member};
+use crate::plan::closed::ClosedGate;
+use crate::plan::planned::{Planned, PoolIndex};
 
-pub fn check(member: &Member, siblings: &[Member]) -> Option<Hold> {
-    let earlier = siblings.iter().filter(|other| other.precedes(member));
-    let pools: Vec<_> = earlier.map(|other| other.pool.name.clone()).collect();
-    (!pools.is_empty()).then_some(Hold::WaitingForPool { pools, order: member.settings.order })
+pub fn check(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
+    let pools: Vec<_> = planned.earlier(pool).map(|other| other.facts.pool.name.clone()).collect();
+    (!pools.is_empty()).then(|| ClosedGate::WaitingForPool { pools, order: planned.intent(pool).facts.settings.order })
 }

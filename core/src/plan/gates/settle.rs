@@ -1,10 +1,12 @@
 //! `Settling`: one `helm upgrade` may write the control plane after the pools.
 
-use crate::plan::{Hold, clock::Clock, member::Member};
+use crate::plan::closed::ClosedGate;
+use crate::plan::planned::{Planned, PoolIndex};
 
-pub fn check(member: &Member, clock: &Clock) -> Option<Hold> {
+pub fn check(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
+    let (facts, clock) = (planned.intent(pool).facts, planned.clock);
     // A pool that was switched on in mid-rollout gets its stamp from this very plan.
-    let began = member.pool.new_set()?.marks.rollout.unwrap_or(clock.now);
-    let settle = member.settings.settle;
-    clock.within(settle, began).map(|until| Hold::Settling { settle, until })
+    let began = facts.pool.new_set()?.marks.rollout.unwrap_or(clock.now);
+    let settle = facts.settings.settle;
+    clock.within(settle, began).map(|until| ClosedGate::Settling { settle, until })
 }

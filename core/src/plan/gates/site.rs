@@ -1,12 +1,11 @@
 //! `SiteBusy`: `--max-rebuilds` protects the image server and the BMC network.
 
-use super::Trial;
-use crate::plan::Hold;
+use crate::plan::closed::ClosedGate;
+use crate::plan::planned::Planned;
+use crate::plan::step::Step;
 
-pub fn check(trial: &Trial) -> Option<Hold> {
-    let limit = trial.site.max_rebuilds?;
-    let rebuilds = trial.ledger.rebuilds;
-    let starts_one = trial.step.after.rebuilds() > trial.before.rebuilds();
-    let others = rebuilds - trial.ledger.waiting_on(trial.before, trial.step, rebuilds);
-    (starts_one && others >= limit).then_some(Hold::SiteBusy { rebuilds, limit })
+pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
+    let (limit, rebuilds) = (planned.site.max_rebuilds?, planned.usage.rebuilds);
+    let others = rebuilds - step.unblocks(planned, rebuilds);
+    (step.effect.starts_rebuild && others >= limit).then_some(ClosedGate::SiteBusy { rebuilds, limit })
 }

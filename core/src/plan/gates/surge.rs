@@ -1,14 +1,15 @@
 //! `SurgeFull`: strict surge, with deleting Machines and unused permits counted.
 
-use super::Trial;
-use crate::plan::Hold;
+use crate::plan::closed::ClosedGate;
+use crate::plan::planned::Planned;
+use crate::plan::step::Step;
 
-pub fn check(trial: &Trial) -> Option<Hold> {
-    let Trial { member, before, step, .. } = trial;
-    let (replicas, max_surge) = (member.pool.replicas, member.pool.max_surge);
-    (step.raises && step.after.size() > replicas.saturating_add(max_surge)).then(|| {
-        let deleting = member.pool.machines().filter(|machine| !machine.is_live());
+pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
+    let pool = step.after.facts.pool;
+    let (replicas, max_surge) = (pool.replicas, pool.max_surge);
+    (step.raises() && step.after.size() > replicas.saturating_add(max_surge)).then(|| {
+        let deleting = pool.machines().filter(|machine| !machine.is_live());
         let deleting = deleting.map(|machine| machine.name.clone()).collect();
-        Hold::SurgeFull { size: before.size(), replicas, max_surge, deleting }
+        ClosedGate::SurgeFull { size: planned.intent(step.pool).size(), replicas, max_surge, deleting }
     })
 }

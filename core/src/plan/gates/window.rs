@@ -1,15 +1,16 @@
 //! `OutsideWindow`.
 
-use crate::plan::{Hold, clock::Clock, member::Member};
+use crate::plan::closed::ClosedGate;
+use crate::plan::planned::{Planned, PoolIndex};
 
-pub fn check(member: &Member, clock: &Clock) -> Option<Hold> {
-    let window = member.settings.window.as_ref()?;
+pub fn check(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
+    let (window, clock) = (planned.intent(pool).facts.settings.window.as_ref()?, planned.clock);
     let Some(opens) = window.closed_until(clock.now) else {
         // The condition must follow when the window closes.
         clock.wake_at(window.closes(clock.now)?);
         return None;
     };
-    clock.is_before(opens.timestamp()).then(|| Hold::OutsideWindow {
+    clock.is_before(opens.timestamp()).then(|| ClosedGate::OutsideWindow {
         window: window.to_string(),
         opens: opens.strftime("%a %Y-%m-%d %H:%M %Z").to_string(),
     })

@@ -1,14 +1,15 @@
 //! Builders that keep a case to a few lines.
 //!
 //! A set is written as one letter for each Machine: `S` serving, `D` deleting, `B` being built,
-//! `W` waiting for a host, `O` powered off, `C` condemned, `M` marked for deletion, and `-` for a
+//! `W` waiting for a host, `O` powered off, `R` rebooting, `U` unseen, `P` updating in place, `C`
+//! condemned, `M` marked for deletion, `H` with a hold of its own, and `-` for a
 //! replica with no Machine. Machines are named after their set and position, such as `a-old-2`.
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::marks::{Ask, Marks, Permit};
+use crate::marks::{Ask, Marks, Permit, Size};
 pub use crate::model::*;
-pub use crate::plan::{Hold, Plan, PoolPlan, Reason, Report, Write, plan};
+pub use crate::plan::{Plan, PoolPlan, Reason, Report, Write, plan};
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -18,7 +19,10 @@ pub fn ago(minutes: i64) -> Timestamp {
 
 /// A paced pool whose rollout began an hour ago, with its maxSurge and maxUnavailable.
 pub fn pool(name: &str, replicas: u32, (max_surge, max_unavailable): (u32, u32), old: &str, new: &str) -> Pool {
-    let sets = vec![set(&format!("{name}-old"), 1, old), set(&format!("{name}-new"), 2, new)];
+    let mut sets = vec![set(&format!("{name}-old"), 1, old), set(&format!("{name}-new"), 2, new)];
+    for set in sets.iter_mut().filter(|set| set.replicas > 0) {
+        set.marks.size = Some(Size { set: set.replicas, pool: replicas });
+    }
     Pool { name: name.into(), replicas, max_surge, max_unavailable, sets, ..Pool::default() }.with("enabled", "true")
 }
 
@@ -28,7 +32,7 @@ fn set(name: &str, revision: u64, letters: &str) -> MachineSet {
         name: name.into(),
         revision,
         replicas: count(letters.chars().filter(|letter| *letter != 'D')),
-        marks: Marks { rollout: Some(ago(60)), ..Marks::default() },
+        marks: Marks { rollout: Some(ago(60)), guarded: letters.contains('H'), ..Marks::default() },
         enabled: true,
         template: Template { version: Some("v1.33.0".into()), ..Template::default() },
         machines: machines.map(|(position, letter)| machine(&format!("{name}-{position}"), letter)).collect(),
@@ -37,20 +41,22 @@ fn set(name: &str, revision: u64, letters: &str) -> MachineSet {
 }
 
 pub fn machine(name: &str, letter: char) -> Machine {
-    let is_up = !"BW".contains(letter);
-    Machine {
-        name: name.into(),
-        created: if is_up { ago(1000) } else { ago(5) },
-        deleting_since: (letter == 'D').then(|| ago(5)),
-        available_since: "SM".contains(letter).then(|| ago(990)),
-        provisioned: is_up,
-        joined: is_up,
-        unhealthy_since: "OC".contains(letter).then(|| ago(10)),
-        ranks_unhealthy: letter == 'C',
-        condemned: letter == 'C',
-        delete_mark: (letter == 'M').then_some(SetBy::Another),
-        host: (letter != 'W').then_some(usize::MAX),
-        ..Machine::default()
+    let serving = Machine { created: ago(1000), host: Some(usize::MAX), ..Machine::serving(name.into(), ago(990)) };
+    let away = |node| Machine { available_since: None, unavailable_since: Some(ago(10)), node, ..serving.clone() };
+    let new = Machine { name: name.into(), created: ago(5), ..Machine::default() };
+    match letter {
+        'S' => serving,
+        'M' => Machine { delete_mark: Some(SetBy::Another), ..serving },
+        'H' => Machine { annotations: [("hold.capi-pacer.io/dba".into(), "primary".into())].into(), ..serving },
+        'D' => Machine { deleting_since: Some(ago(5)), ..away(Node::Ready) },
+        'O' => away(Node::NotReady(ago(10))),
+        'R' => Machine { unavailable_since: Some(ago(1)), ranks_unhealthy: true, ..away(Node::NotReady(ago(1))) },
+        'U' => away(Node::Unknown),
+        'P' => Machine { updating_in_place: true, ..away(Node::Ready) },
+        'C' => Machine { check: Check::Condemned, ranks_unhealthy: true, ..away(Node::NotReady(ago(10))) },
+        'B' => Machine { host: serving.host, ..new },
+        'W' => new,
+        _ => panic!("{letter}"),
     }
 }
 
@@ -66,8 +72,40 @@ impl Pool {
     /// What it asks for has been permitted, and the permits are still unused.
     pub fn permitted(mut self) -> Self {
         for set in &mut self.sets {
-            set.marks.permit = set.marks.wanted.map(|ask| Permit { replicas: ask.replicas, expires: ago(-1) });
+            let Some(Ask { replicas, .. }) = set.marks.wanted else { continue };
+            set.marks.permit = Some(Permit { replicas, expires: ago(-1) });
+            set.marks.size = Some(Size { set: replicas, pool: self.replicas });
+            let leaving = set.deletion_order().into_iter().rev().skip(replicas as usize);
+            let leaving: Vec<_> = leaving.map(|machine| machine.name.clone()).collect();
+            for machine in set.machines.iter_mut().filter(|machine| leaving.contains(&machine.name)) {
+                machine.delete_mark.get_or_insert(SetBy::Us);
+            }
         }
+        self
+    }
+
+    /// It had this many replicas until a moment ago.
+    pub fn shrunk_from(mut self, replicas: u32) -> Self {
+        self.sets.iter_mut().filter_map(|set| set.marks.size.as_mut()).for_each(|size| size.pool = replicas);
+        self
+    }
+
+    /// One of its old Machines gets a hold.
+    pub fn holding(mut self, position: usize, who: &str, why: &str) -> Self {
+        self.sets[0].machines[position].annotations.insert(format!("hold.capi-pacer.io/{who}"), why.into());
+        self.sets[0].marks.guarded = true;
+        self
+    }
+
+    /// It has no rollout, and only the Machines of its new set.
+    pub fn at_rest(mut self) -> Self {
+        self.sets.remove(0);
+        self.sets[0].marks = Marks::default();
+        self
+    }
+
+    pub fn in_place(mut self) -> Self {
+        (self.sets[0].moves_machines, self.sets[0].marks.guarded) = (true, true);
         self
     }
 
@@ -163,32 +201,36 @@ impl Site {
         plan(self, NOW)
     }
 
-    /// Each pool's writes and reason, such as `a-old permit 2, a SurgeFull`.
+    /// Each pool's writes to its sets, and its reason, such as `a-old permit 2, a SurgeFull`.
     pub fn outcome(&self) -> String {
         let plan = self.planned();
         let pools = self.clusters.iter().flat_map(|cluster| &cluster.pools);
         let lines = pools.zip(plan.clusters.iter().flat_map(|cluster| &cluster.pools)).flat_map(|(pool, plan)| {
-            let reason = plan.hold().map(|hold| format!("{} {}", pool.name, hold.reason()));
-            plan.writes.iter().map(describe).chain(reason)
+            let reason = plan.held().map(|hold| format!("{} {}", pool.name, hold.reason()));
+            plan.writes.iter().filter(|write| matches!(write, Write::Set(_))).map(describe).chain(reason)
         });
         lines.collect::<Vec<_>>().join(", ")
     }
 
+    /// The writes to Machines and health checks, such as `a-old-2 +delete-machine`.
+    pub fn marks(&self) -> String {
+        let plan = self.planned().clusters.remove(0);
+        let writes = plan.writes.iter().chain(plan.pools.iter().flat_map(|pool| &pool.writes));
+        writes.filter(|write| !matches!(write, Write::Set(_))).map(describe).collect::<Vec<_>>().join(", ")
+    }
+
     /// The message of the first pool that is held.
     pub fn message(&self) -> String {
-        self.planned().clusters[0].pools.iter().find_map(PoolPlan::hold).unwrap().to_string()
-    }
-}
-
-impl PoolPlan {
-    fn hold(&self) -> Option<&Hold> {
-        if let Report::Paced { held, .. } = &self.report { held.as_ref() } else { None }
+        self.planned().clusters[0].pools.iter().find_map(PoolPlan::held).unwrap().to_string()
     }
 }
 
 fn describe(write: &Write) -> String {
     match write {
-        Write::Machine(write) => format!("{} {}", write.name, if write.present { "marked" } else { "unmarked" }),
+        Write::Machine(write) | Write::HealthCheck(write) => {
+            let mark = write.annotation.trim_start_matches("cluster.x-k8s.io/");
+            format!("{} {}{mark}", write.name, if write.present { '+' } else { '-' })
+        }
         Write::Set(write) => {
             let change = match (write.replicas, write.marks) {
                 _ if write.disable => "disabled".into(),

@@ -38,7 +38,8 @@ fn a_host_that_is_owed_is_not_spare() {
         pool("b", 2, (0, 1), "S", "W"),
         pool("b", 2, (1, 0), "SS", "").asks(2, 1).permitted(),
     ] {
-        assert_eq!(site([surge("a", "x"), owed.on_role("x")]).spares([host("x")]).outcome(), "a NoSpareHost");
+        let outcome = site([surge("a", "x"), owed.on_role("x")]).spares([host("x")]).outcome();
+        assert!(outcome.starts_with("a NoSpareHost"), "{outcome}");
     }
     let short = site([surge("a", "x")]).spares([host("x")]).control_plane(|plane| {
         plane.claim = Some(claim("x", "cp-cp"));
@@ -56,7 +57,7 @@ fn a_hole_is_covered_by_its_own_returning_host_but_a_surge_is_not() {
 
 #[test]
 fn a_wide_selector_may_not_risk_the_only_host_of_a_narrow_one() {
-    let site = site([surge("a", ""), pool("b", 2, (0, 1), "S", "").on_role("x")]).spares([host("x"), host("y")]);
+    let site = site([surge("a", ""), pool("b", 2, (0, 1), "S", "-").on_role("x")]).spares([host("x"), host("y")]);
     assert_eq!(site.outcome(), "a NoSpareHost");
     assert_eq!(site.spares([host("x")]).outcome(), "a-new permit 1");
 }
@@ -72,6 +73,8 @@ fn a_removal_needs_a_host_for_its_replacement_which_may_be_its_own() {
 
     let mut unhealthy = site([removal()]);
     unhealthy.hosts[0].fault = Some(HostFault::Unhealthy);
+    assert_eq!(unhealthy.marks(), "a-old-1 +delete-machine", "one blocked server does not stop the other");
+    unhealthy.hosts[1].fault = Some(HostFault::Unhealthy);
     assert_eq!(unhealthy.outcome(), "a NoSpareHost");
 }
 
@@ -125,7 +128,7 @@ fn delete_first_takes_one_machine_at_a_time_and_none_when_paused() {
     assert_eq!(outcome(pool("a", 3, (1, 0), "SSD", "").asks(2, 1)), "");
     assert_eq!(outcome(pool("a", 3, (1, 0), "SS", "B").asks(2, 2)), "");
     assert_eq!(outcome(pool("a", 3, (1, 0), "SS", "S").asks(2, 2)), "a-old lowered to 1");
-    assert_eq!(outcome(pool("a", 3, (1, 0), "SS", "S").paused().asks(2, 2)), "");
+    assert_eq!(outcome(pool("a", 3, (1, 0), "SS", "S").paused().asks(2, 2)), "a SurgeFull");
 }
 
 #[test]

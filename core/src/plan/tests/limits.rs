@@ -25,7 +25,8 @@ fn unused_permits_and_unpaced_pools_spend_the_budget() {
     assert_eq!(beside(two("b").permitted()).outcome(), "a BudgetSpent");
     assert_eq!(
         beside(pool("b", 2, (0, 1), "", "SO").with("enabled", "false")).message(),
-        "1 of the Cluster's 4 workers are missing or not Available, and max-unavailable allows 1: 1 in b. The rollout goes on when one is back."
+        "1 of the Cluster's 4 workers are missing, not Available or about to go, and max-unavailable allows 1: 1 in b. The rollout goes on when one is back. \
+         Down, and perhaps the cause: b-new-1. Fix such a Machine, delete it, or give its pool a MachineHealthCheck."
     );
 }
 
@@ -37,11 +38,24 @@ fn a_spent_budget_stops_neither_a_rollback_nor_a_surge() {
 
 #[test]
 fn a_pool_that_awaits_its_version_counts_toward_neither_budget_nor_order() {
-    let waiting = Pool { version: Some("v1.32.0".into()), from_topology: true, ..pool("b", 2, (0, 1), "SO", "") };
+    let waiting =
+        Pool { version: Some("v1.32.0".into()), from_topology: true, ..pool("b", 2, (0, 1), "SO", "").paused() };
     let site = site([two("a").with("order", "1"), waiting]).with("max-unavailable", "1");
     assert_eq!(site.outcome(), "a WaitingForPool");
     let topology = Some(Topology { version: "v1.33.0".into(), step: None });
     assert_eq!(site.cluster(|cluster| cluster.topology = topology).outcome(), "a-old permit 1");
+}
+
+#[test]
+fn a_pool_whose_version_is_pinned_counts_and_may_differ_from_the_control_plane() {
+    let older = Some("v1.32.0".to_owned());
+    let pinned =
+        |pool: Pool| Pool { version: older.clone(), pinned_version: older.clone(), from_topology: true, ..pool };
+    let topology = |cluster: &mut Cluster| cluster.topology = Some(Topology { version: "v1.33.0".into(), step: None });
+    let beside = site([two("a"), pinned(pool("b", 2, (0, 1), "", "SO").at_rest())]).with("max-unavailable", "1");
+    assert_eq!(beside.cluster(topology).outcome(), "a BudgetSpent");
+    let rolling = pinned(two("a").new_template(|template| template.version.clone_from(&older)));
+    assert_eq!(site([rolling]).cluster(topology).outcome(), "a-old permit 1");
 }
 
 #[test]
@@ -93,6 +107,24 @@ fn a_long_hold_is_a_stall_unless_a_person_chose_it() {
     };
     assert_eq!(held_for_an_hour(two("a"), Reason::ControlPlaneBusy).map(|stall| stall.reason()), Some("HeldTooLong"));
     assert_eq!(held_for_an_hour(two("a").on_hold(), Reason::HeldByOperator), None);
+}
+
+#[test]
+fn a_permit_that_cluster_api_never_uses_is_a_stall() {
+    let shown = Condition {
+        is_true: false,
+        reason: "Progressing".into(),
+        message: String::new(),
+        since: ago(60),
+        observed_generation: 1,
+    };
+    let unused = |deadline| {
+        stall(&site([Pool { held: Some(shown.clone()), ..two("a").permitted().with("deadline", deadline) }]))
+    };
+    assert_eq!(
+        [unused("30m").map(|stall| stall.reason()), unused("2h").map(|stall| stall.reason())],
+        [Some("PermitUnused"), None]
+    );
 }
 
 const MOST_REPLICAS: u32 = i32::MAX.unsigned_abs();

@@ -12,6 +12,16 @@ fn a_standing_permit_is_not_written_again() {
 }
 
 #[test]
+fn an_unused_permit_is_renewed_while_its_gates_stay_open() {
+    let with_seconds_left = |seconds| {
+        let mut pool = permitted();
+        pool.sets[0].marks.permit.as_mut().unwrap().expires = NOW + jiff::SignedDuration::from_secs(seconds);
+        site([pool]).outcome()
+    };
+    assert_eq!([with_seconds_left(9), with_seconds_left(8)], ["", "a-old permit 2"]);
+}
+
+#[test]
 fn a_permit_is_revoked_when_a_gate_closes() {
     assert_eq!(site([permitted().on_hold()]).outcome(), "a-old ask kept, a HeldByOperator");
 }
@@ -70,15 +80,15 @@ fn our_mark_stays_on_a_victim_only_while_it_is_leaving() {
     let marked = |mut pool: Pool, replicas| {
         pool.sets[0].machines[2].delete_mark = Some(SetBy::Us);
         pool.sets[0].replicas = replicas;
-        site([pool]).outcome()
+        site([pool]).marks()
     };
     let powered_off = || pool("a", 3, (0, 1), "SSO", "");
-    assert_eq!(marked(powered_off().asks(2, 0).permitted(), 3), "");
-    assert_eq!(marked(powered_off(), 2), "");
-    assert_eq!(marked(powered_off(), 3), "a-old-2 unmarked");
+    assert_eq!(marked(powered_off().asks(2, 0), 3), "");
+    assert_eq!(marked(powered_off().on_hold(), 2), "");
+    assert_eq!(marked(powered_off().on_hold(), 3), "a-old-2 -delete-machine");
 }
 
 #[test]
 fn a_stale_ask_to_grow_an_old_set_is_not_permitted() {
-    assert_eq!(site([pool("a", 3, (1, 0), "S", "SS").asks(2, 2)]).outcome(), "");
+    assert_eq!(site([pool("a", 3, (1, 0), "S", "SSB").asks(2, 3)]).outcome(), "");
 }

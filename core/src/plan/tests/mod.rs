@@ -1,7 +1,9 @@
 //! The planner's cases, each a snapshot and what comes of it.
 
-mod build;
+pub(super) mod build;
+mod doubt;
 mod hosts;
+mod in_place;
 mod limits;
 mod marks;
 mod promises;

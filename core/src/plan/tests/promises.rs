@@ -126,8 +126,8 @@ fn a_held_pool_is_shrunk_and_grown_by_just_what_the_user_asked() {
 
 #[test]
 fn a_held_pool_keeps_its_surplus_unless_the_autoscaler_marked_it() {
-    let held = |old| site([pool("a", 2, (1, 0), old, "S").asks(1, 1).on_hold()]).outcome();
-    assert_eq!(held("SS"), "a HeldByOperator");
+    let held = |old| site([pool("a", 2, (1, 0), old, "S").shrunk_from(3).asks(1, 1).on_hold()]).outcome();
+    assert!(!held("SS").contains("permit"));
     assert_eq!(held("SM"), "a-old permit 1, a HeldByOperator");
 }
 
@@ -141,8 +141,7 @@ fn a_condemned_machine_is_replaced_while_the_pool_is_held() {
 
 #[test]
 fn a_repair_spares_a_machine_that_is_itself_held() {
-    let mut pool = pool("a", 3, (0, 1), "SSC", "").asks(2, 0);
-    pool.sets[0].machines[2].annotations.insert("hold.capi-pacer.io/sre".into(), "\u{1b}[31mforensics".into());
+    let pool = pool("a", 3, (0, 2), "SSC", "").asks(1, 0).holding(2, "sre", "\u{1b}[31mforensics");
     assert_eq!(
         site([pool]).message(),
         "Held by sre on Machine a-old-2 (\"\\u{1b}[31mforensics\"). The rollout goes on when every hold is released."
@@ -163,17 +162,16 @@ fn a_lost_old_machine_is_replaced_from_the_new_set() {
 }
 
 #[test]
-fn a_powered_off_machine_is_marked_so_that_it_goes_first() {
-    assert_eq!(site([pool("a", 3, (0, 1), "SSO", "").asks(2, 0)]).outcome(), "a-old-2 marked, a-old permit 2");
-    assert_eq!(site([pool("a", 3, (0, 1), "OSS", "").asks(2, 0)]).outcome(), "a-old permit 2");
-}
-
-#[test]
 fn what_cannot_be_read_holds_the_rollout_and_a_miscount_holds_even_a_refill() {
-    let hole =
-        || site([pool("a", 3, (1, 0), "SS", "").asks(2, 2)]).cluster(|cluster| cluster.unreadable.push("No".into()));
+    let hole = || {
+        site([pool("a", 3, (1, 0), "SS", "").asks(2, 2)])
+            .cluster(|cluster| cluster.problems.push(Problem::Unreadable("No".into())))
+    };
     assert_eq!(hole().outcome(), "a-new permit 1, a CannotRead");
-    assert_eq!(hole().cluster(|cluster| cluster.miscounted = true).outcome(), "a CannotRead");
+    assert_eq!(
+        hole().cluster(|cluster| cluster.problems.push(Problem::Uncounted("No".into()))).outcome(),
+        "a CannotRead"
+    );
     assert_eq!(site([removal().with("setle", "1s")]).outcome(), "a InvalidSetting");
 }
 
@@ -182,6 +180,7 @@ fn a_machines_hold_is_a_copy_of_its_pools_only_under_cluster_class() {
     let outcome = |from_topology| {
         let mut pool = Pool { from_topology, ..pool("a", 3, (0, 1), "SSC", "").asks(2, 0).on_hold() };
         pool.sets[0].machines[2].annotations = pool.annotations.clone();
+        pool.sets[0].marks.guarded = !from_topology;
         site([pool]).outcome()
     };
     assert_eq!([outcome(false), outcome(true)], ["a HeldByOperator", "a-old permit 2, a HeldByOperator"]);

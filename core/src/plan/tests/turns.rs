@@ -1,7 +1,5 @@
 //! Which steps count as free, and how pools that compete keep out of deadlock.
 
-use jiff::SignedDuration;
-
 use super::build::*;
 
 /// The pool gets a third template, so its two sets are both old.
@@ -10,16 +8,6 @@ fn edited_again(mut pool: Pool, wanted: u32) -> Pool {
     third.revision = 3;
     pool.sets.push(third);
     pool
-}
-
-/// The first pool's deleting Machine gave its host back this many seconds ago.
-fn released(mut site: Site, seconds: i64) -> Site {
-    let mut machines = site.clusters[0].pools[0].sets.iter_mut().flat_map(|set| &mut set.machines);
-    let machine = machines.find(|machine| !machine.is_live()).unwrap();
-    machine.drained = true;
-    let cleaned_at = Some(NOW - SignedDuration::from_secs(seconds));
-    site.hosts[machine.host.take().unwrap()] = Host { cleaned_at, ..host("x") };
-    site
 }
 
 #[test]
@@ -66,20 +54,19 @@ fn a_repair_that_frees_an_awaited_host_still_passes_a_hold() {
 
 #[test]
 fn a_shrink_spares_a_machine_with_a_hold_of_its_own() {
-    let mut shrunk = pool("a", 1, (0, 1), "SS", "").asks(1, 0);
-    shrunk.sets[0].machines[0].annotations.insert("hold.capi-pacer.io/dba".into(), "primary".into());
-    assert_eq!(site([shrunk]).outcome(), "a-old-1 marked, a-old permit 1, a HeldByOperator");
+    let shrunk = site([pool("a", 1, (0, 1), "HS", "").asks(1, 0)]);
+    assert_eq!(shrunk.outcome(), "a-old permit 1, a HeldByOperator");
+    assert_eq!(shrunk.marks(), "a-old-0 +skip-remediation, a-old-1 +delete-machine");
 }
 
 #[test]
 fn a_shrink_spares_a_held_machine_whose_pool_has_the_same_hold() {
-    let outcome = |from_topology| {
-        let mut shrunk = Pool { from_topology, ..pool("a", 1, (0, 1), "SS", "").asks(1, 0).on_hold() };
-        shrunk.sets[0].machines[0].annotations.insert("hold.capi-pacer.io/storage".into(), "disk swap".into());
-        site([shrunk]).outcome()
+    let victim = |from_topology| {
+        let shrunk = Pool { from_topology, ..pool("a", 1, (0, 1), "SS", "").asks(1, 0).on_hold() };
+        site([shrunk.holding(0, "storage", "disk swap")]).marks()
     };
-    assert_eq!(outcome(false), "a-old-1 marked, a-old permit 1, a HeldByOperator");
-    assert_eq!(outcome(true), "a-old permit 1, a HeldByOperator", "under ClusterClass it is a copy");
+    assert!(victim(false).ends_with("a-old-1 +delete-machine"));
+    assert_eq!(victim(true), "a-old-0 +delete-machine", "under ClusterClass it is a copy");
 }
 
 #[test]
@@ -103,24 +90,35 @@ fn a_soak_does_not_wait_for_a_removal_that_cluster_api_will_not_ask_for() {
 }
 
 #[test]
-fn the_budget_is_kept_a_few_seconds_for_the_pool_with_the_most_left() {
-    let after = |seconds| {
-        let mut long = pool("a", 4, (0, 1), "SSS", "S");
-        long.sets[1].machines[0].available_since = Some(NOW - SignedDuration::from_secs(seconds));
-        site([long, pool("b", 2, (0, 1), "SS", "").asks(1, 0)]).with("max-unavailable", "1")
-    };
-    assert_eq!(after(7).outcome(), "b BudgetSpent");
-    assert_eq!(after(7).planned().wake_at, Some(NOW + SignedDuration::from_secs(1)));
-    assert_eq!(after(8).outcome(), "b-old permit 1");
+fn the_pool_with_the_most_left_does_not_wait_to_be_asked() {
+    let beside =
+        |long: Pool, other| site([long.on_role("x"), other]).with("max-unavailable", "1").spares([host("x")]).outcome();
+    let removal = pool("b", 2, (0, 1), "SS", "").asks(1, 0);
+    assert_eq!(beside(pool("a", 4, (0, 1), "SSS", "S"), removal), "a-old lowered to 2, b BudgetSpent");
+    let surge = pool("b", 2, (1, 0), "SS", "").asks(2, 1).on_role("x");
+    assert_eq!(beside(pool("a", 4, (1, 0), "SSS", "S"), surge), "a-new permit 2, b NoSpareHost");
 }
 
 #[test]
-fn a_host_that_is_free_before_its_machine_is_gone_is_kept_a_few_seconds_too() {
-    let after = |seconds| {
-        let pools = [pool("a", 4, (1, 0), "SSSD", "S"), pool("b", 2, (1, 0), "SS", "").asks(2, 1)];
-        released(site(pools.map(|pool| pool.on_role("x"))), seconds).outcome()
+fn every_slot_is_used_and_none_beyond() {
+    let outcome = |pool: Pool| site([pool]).outcome();
+    assert_eq!(outcome(pool("a", 8, (0, 4), "SSSSSSD", "B")), "a-old lowered to 4");
+    assert_eq!(outcome(pool("a", 8, (0, 4), "SSSSDDD", "B")), "");
+    assert_eq!(outcome(pool("a", 8, (0, 4), "SSSSSSD", "B").paused()), "");
+    assert_eq!(outcome(Pool { on_delete: true, ..pool("a", 2, (0, 0), "SS", "S") }), "");
+}
+
+#[test]
+fn a_host_that_is_free_before_its_machine_is_gone_is_kept_for_the_pool_with_the_most_left() {
+    let outcome = |long: Pool| {
+        let mut site = site([long, pool("b", 2, (1, 0), "SS", "").asks(2, 1)].map(|pool| pool.on_role("x")));
+        let released = &mut site.clusters[0].pools[0].sets[0].machines[3];
+        released.drained = true;
+        site.hosts[released.host.take().unwrap()] = host("x");
+        site.outcome()
     };
-    assert_eq!([after(1), after(8)], ["b NoSpareHost", "b-new permit 1"]);
+    let long = || pool("a", 4, (1, 0), "SSSD", "S");
+    assert_eq!([outcome(long()), outcome(long().on_hold())], ["b NoSpareHost", "a HeldByOperator, b-new permit 1"]);
 }
 
 #[test]
@@ -146,7 +144,7 @@ fn a_removal_does_not_wait_for_the_machine_that_needs_its_host() {
 
 #[test]
 fn a_machine_that_is_all_but_gone_does_not_put_off_the_next() {
-    let rolled_back = pool("a", 3, (3, 1), "SSD", "SD-").asks(2, 3).on_role("x");
+    let rolled_back = pool("a", 3, (3, 0), "SSD", "SD-").asks(2, 3).on_role("x");
     let mut site = site([rolled_back]);
     let machine = &mut site.clusters[0].pools[0].sets[1].machines[1];
     (machine.host, machine.drained) = (None, true);
@@ -185,25 +183,9 @@ fn a_shrink_does_not_trade_a_machine_for_a_replica_that_cannot_be_built() {
 
 #[test]
 fn permits_that_were_granted_together_are_not_revoked() {
-    let pool = pool("a", 3, (1, 1), "SSO", "").asks(2, 1).with("canary", "0");
-    assert_eq!(site([pool.clone()]).outcome(), "a-old-2 marked, a-new permit 1, a-old permit 2");
-    assert_eq!(site([pool.permitted()]).outcome(), "a-old-2 marked");
-}
-
-#[test]
-fn machines_that_were_surged_together_get_a_few_seconds_to_be_counted_together() {
-    let after = |seconds, wanted| {
-        let mut pool = pool("a", 4, (2, 0), "SSSS", "SS").asks(wanted, 2);
-        pool.sets[1].machines[0].available_since = Some(NOW - SignedDuration::from_secs(seconds));
-        site([pool]).outcome()
-    };
-    assert_eq!([after(1, 3), after(1, 2), after(8, 3)], ["", "a-old permit 2", "a-old permit 3"]);
-}
-
-#[test]
-fn a_pool_that_rebuilds_two_at_once_is_not_taken_to_be_twice_as_fast() {
-    let pools = [pool("a", 2, (0, 1), "SS", "").asks(1, 0), pool("b", 4, (0, 2), "SSSS", "").asks(2, 0)];
-    assert_eq!(site(pools).with("max-unavailable", "1").outcome(), "a BudgetSpent, b-old permit 3, b BudgetSpent");
+    let pool = pool("a", 3, (1, 1), "BSS", "").asks(2, 1).with("canary", "0");
+    assert_eq!(site([pool.clone()]).outcome(), "a-new permit 1, a-old permit 2");
+    assert_eq!(site([pool.permitted()]).outcome(), "");
 }
 
 #[test]

@@ -16,6 +16,7 @@ use self::state::{Fault, Move, Overtook, State, Without};
 use crate::sites::Builder;
 
 const BUDGET: &str = "the budget is kept, but for one write of a deposed leader";
+const APPROVAL: &str = "no server is wiped past its pool's canaries";
 const CURRENT_SET: &str = "the set with the current template is never lowered";
 
 struct Protocol {
@@ -53,7 +54,11 @@ impl Model for Protocol {
                 state.overtook_control_plane != Some(Overtook::Otherwise)
             }),
             Property::always(CURRENT_SET, |_, state: &State| !state.lowered_new_set),
-            Property::always(BUDGET, |_, state: &State| missing(state) <= 1 + u32::from(is_deposed(state))),
+            Property::always(BUDGET, |_, state: &State| unreplaced(state) <= 1 + u32::from(is_deposed(state))),
+            Property::always(APPROVAL, |_, state: &State| {
+                let old = |pool: &Pool| count(pool.sets[0].machines.iter().filter(|machine| machine.is_live()));
+                pools(state).all(|pool| canaries(pool).is_none_or(|canaries| old(pool) + canaries >= pool.replicas))
+            }),
             Property::always("a worker finds a host, but for one race", |_, state: &State| {
                 let has_raced = is_deposed(state) || state.faults.contains(&Fault::ControlPlaneEdit);
                 let hostless = count(pools(state).flat_map(Pool::machines).filter(|machine| machine.lacks_host()));
@@ -114,8 +119,15 @@ fn pools(state: &State) -> impl Iterator<Item = &Pool> {
     state.world.site.clusters.iter().flat_map(|cluster| &cluster.pools)
 }
 
-fn missing(state: &State) -> u32 {
-    pools(state).map(|pool| pool.replicas.saturating_sub(count(pool.machines().filter(|m| m.is_serving())))).sum()
+/// The workers that were removed, and have yet to be replaced.
+fn unreplaced(state: &State) -> u32 {
+    let has_been_up = |machine: &&Machine| machine.is_live() && machine.node_name.is_some();
+    pools(state).map(|pool| pool.replicas.saturating_sub(count(pool.machines().filter(has_been_up)))).sum()
+}
+
+/// Nobody approves.
+fn canaries(pool: &Pool) -> Option<u32> {
+    pool.annotations.get("capi-pacer.io/canary").map(|count| count.parse().unwrap())
 }
 
 fn is_deposed(state: &State) -> bool {
@@ -126,10 +138,13 @@ fn is_finished(state: &State) -> bool {
     let world = &state.world;
     let is_done = |group| match group {
         Group::ControlPlane(cluster) => !world.control_plane_has_work(cluster),
-        Group::Pool(pool) => matches!(&world.pool(pool).sets[..], [set] if set.marks == Marks::default()),
+        Group::Pool(pool) => {
+            canaries(world.pool(pool)).is_some()
+                || matches!(&world.pool(pool).sets[..], [set] if set.marks == Marks::default())
+        }
     };
-    let all_serve = pools(state).flat_map(Pool::machines).all(Machine::is_serving);
-    world.groups().all(is_done) && all_serve && missing(state) == 0
+    let all_serve = pools(state).flat_map(Pool::machines).all(Machine::is_available);
+    world.groups().all(is_done) && all_serve && unreplaced(state) == 0
 }
 
 fn cluster(builder: Builder) -> Builder {
@@ -149,7 +164,7 @@ fn deleting_first(faults: &[Fault]) -> Protocol {
 
 #[test]
 fn the_promises_survive_a_change_of_leader_and_expired_permits() {
-    rivals(&[Fault::LeaderChange, Fault::PermitsExpire]).holds("leaders");
+    rivals(&[Fault::LeaderChange, Fault::PermitsExpire, Fault::PermitsAge]).holds("leaders");
 }
 
 #[test]
@@ -161,6 +176,21 @@ fn the_promises_survive_an_edit_at_any_moment() {
 fn the_promises_survive_a_stale_cache_of_another_cluster() {
     let two = cluster(cluster(Builder::new()).pool(1, 1, 0).cluster()).pool(1, 1, 0);
     Protocol::new(two, &[Fault::CacheLags(0)]).holds("caches");
+}
+
+/// One pool may replace one of its two Machines, and the other all.
+fn with_a_canary(faults: &[Fault]) -> Protocol {
+    Protocol::new(cluster(Builder::new()).pool(1, 0, 1).pool(2, 0, 1).on_pool("canary", 1), faults)
+}
+
+#[test]
+fn the_promises_survive_a_reboot_at_any_moment() {
+    with_a_canary(&[Fault::Reboot((0, 0)), Fault::Reboot((0, 1))]).holds("reboots");
+}
+
+#[test]
+fn if_a_machine_that_is_down_goes_for_free_a_reboot_loses_a_server() {
+    with_a_canary(&[Fault::Reboot((0, 1))]).breaks(Without::DoubtingTheDown, APPROVAL);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! The states and moves of the model check. Time stands still, and any actor may move at any moment.
 
 use jiff::{SignedDuration, Timestamp};
-use pacer_core::forecast::world::{Actor, Change, Phase, Webhook, World};
-use pacer_core::forecast::{Edit, PoolId, Revision};
-use pacer_core::model::{Machine, Site, Stage, count};
+use pacer_core::forecast::world::{Actor, Change, MachineId, Webhook, World};
+use pacer_core::forecast::{Edit, Group, PoolId, Revision};
+use pacer_core::model::{Machine, Node, Site, State as MachineState, count};
 use pacer_core::plan::Write;
 
 use crate::manager::{Lag, Manager};
@@ -35,6 +35,7 @@ pub enum Move {
     LateWrite,
     CatchUp,
     Act(Actor),
+    NodeBack(MachineId),
     Plan,
     /// The leader dies between two writes. This may happen any number of times.
     Crash,
@@ -45,6 +46,10 @@ pub enum Move {
 pub enum Fault {
     LeaderChange,
     PermitsExpire,
+    /// Cluster API is slow, so the permits are due to be renewed.
+    PermitsAge,
+    /// The pool's first Machine goes down, and comes back at any later moment.
+    Reboot(PoolId),
     CacheLags(usize),
     ControlPlaneEdit,
     NewImage(PoolId),
@@ -56,6 +61,8 @@ pub enum Fault {
 pub enum Without {
     Precondition,
     CountingPermits,
+    /// A Machine that is down is taken for one that never served.
+    DoubtingTheDown,
 }
 
 impl State {
@@ -82,7 +89,11 @@ impl State {
     pub fn moves(&self) -> impl Iterator<Item = Move> {
         let world = &self.world;
         let machines = world.groups().flat_map(|group| world.machines(group));
-        let machines = machines.filter(|id| world.phase(id) != Phase::Serving).map(Actor::Machine);
+        let down = world
+            .groups()
+            .flat_map(|group| world.machines(group))
+            .filter(|id| world.state_of(id) == Some(MachineState::Down));
+        let machines = machines.filter(|id| world.moves_on(id)).map(Actor::Machine);
         let controllers = world.controllers().into_iter().filter(|actor| !matches!(actor, Actor::Topology(_)));
         let own = [
             (Move::Write, !self.manager.writes.is_empty()),
@@ -91,7 +102,7 @@ impl State {
             (Move::Plan, self.manager.writes.is_empty()),
         ];
         let own = own.into_iter().filter_map(|(next, is_possible)| is_possible.then_some(next));
-        machines.chain(controllers).map(Move::Act).chain(own)
+        machines.chain(controllers).map(Move::Act).chain(down.map(Move::NodeBack)).chain(own)
     }
 
     /// The state after the move, if that changes anything.
@@ -99,9 +110,10 @@ impl State {
         let mut state = self.clone();
         match next {
             Move::Write => drop(state.manager.write(&mut state.world)),
-            Move::LateWrite => drop(state.in_transit.take().map(|(pool, write)| state.world.write(pool, &write))),
+            Move::LateWrite => drop(state.in_transit.take().map(|(pool, write)| state.world.write(pool.0, &write))),
             Move::CatchUp => state.manager.lag = None,
             Move::Act(actor) => state.act(actor)?,
+            Move::NodeBack(id) => state.world.change_machine(id, |machine| machine.become_available(START)),
             Move::Plan => state.plan(without)?,
             Move::Crash => state.manager = Manager::default(),
             Move::Fault(fault) => state.suffer(*fault)?,
@@ -118,7 +130,9 @@ impl State {
     fn act(&mut self, actor: &Actor) -> Option<()> {
         self.world.act(actor, 0);
         let goes_on = match actor {
-            Actor::Machine(id) => matches!(self.world.phase(id), Phase::In(Stage::Joining | Stage::Cleaning)),
+            Actor::Machine(id) => {
+                matches!(self.world.state_of(id), Some(MachineState::Joining | MachineState::Cleaning))
+            }
             _ => true,
         };
         self.world.changes.first()?;
@@ -129,9 +143,19 @@ impl State {
     }
 
     fn plan(&mut self, without: Option<Without>) -> Option<()> {
-        let mut seen = (without == Some(Without::CountingPermits)).then(|| self.world.clone());
+        let mut seen = without.map(|_| self.world.clone());
         let pools = seen.iter_mut().flat_map(|world| &mut world.site.clusters).flat_map(|cluster| &mut cluster.pools);
-        pools.flat_map(|pool| &mut pool.sets).for_each(|set| set.marks.permit = None);
+        for set in pools.flat_map(|pool| &mut pool.sets) {
+            match without {
+                Some(Without::CountingPermits) => set.marks.permit = None,
+                Some(Without::DoubtingTheDown) => {
+                    for machine in set.machines.iter_mut().filter(|machine| machine.unavailable_since.is_some()) {
+                        (machine.node, machine.unavailable_since) = (Node::NotFound, None);
+                    }
+                }
+                _ => {}
+            }
+        }
         self.manager.pass(seen.as_mut().unwrap_or(&mut self.world));
         self.manager.writes.front().map(drop)
     }
@@ -140,10 +164,21 @@ impl State {
         let world = &mut self.world;
         match fault {
             Fault::LeaderChange => self.in_transit = Some(std::mem::take(&mut self.manager).writes.pop_front()?),
-            Fault::PermitsExpire => {
+            Fault::Reboot(pool) => {
+                let id = world
+                    .machines(Group::Pool(pool))
+                    .into_iter()
+                    .find(|id| world.state_of(id) == Some(MachineState::Serving))?;
+                world.change_machine(&id, |machine| {
+                    machine.become_unavailable(START);
+                    (machine.node, machine.ranks_unhealthy) = (Node::NotReady(START), true);
+                });
+            }
+            Fault::PermitsExpire | Fault::PermitsAge => {
+                let expires = START + SignedDuration::from_secs((fault == Fault::PermitsAge).into());
                 let pools = world.site.clusters.iter_mut().flat_map(|cluster| &mut cluster.pools);
                 let permits = pools.flat_map(|pool| &mut pool.sets).filter_map(|set| set.marks.permit.as_mut());
-                permits.map(|permit| permit.expires = START).max()?;
+                permits.map(|permit| permit.expires = expires).max()?;
             }
             Fault::CacheLags(index) => {
                 let cluster = world.site.clusters[index].clone();
@@ -173,7 +208,7 @@ impl State {
             let pool = self.world.pool(id);
             self.lowered_new_set |= to < from && pool.new_set().unwrap().name == name;
             let kept = |set: &pacer_core::model::MachineSet| {
-                count(set.machines.iter().filter(|machine| machine.is_serving())).min(set.replicas)
+                count(set.machines.iter().filter(|machine| machine.is_available())).min(set.replicas)
             };
             let surges = to > from && pool.sets.iter().map(|set| set.replicas).sum::<u32>() > pool.replicas;
             let leaves_hole = to < from && pool.sets.iter().map(kept).sum::<u32>() < pool.replicas;
@@ -198,6 +233,7 @@ impl State {
                     let set = pool.sets.iter().find(|set| set.name == write.name);
                     (set.map(|set| &set.resource_version), &mut write.resource_version)
                 }
+                Write::HealthCheck(_) => continue,
                 Write::Machine(write) => {
                     let machine = pool.machines().find(|machine| machine.name == write.name);
                     (machine.map(|machine| &machine.resource_version), &mut write.resource_version)

@@ -2,23 +2,25 @@
 
 use std::cmp::Ordering;
 
-use pacer_core::forecast::Group;
-use pacer_core::forecast::world::{Phase, World};
+use pacer_core::forecast::world::World;
 use pacer_core::marks::Marks;
-use pacer_core::model::{Machine, SetBy, count};
-use pacer_core::plan::{Hold, Plan, Reason, Report};
+use pacer_core::model::{Machine, SetBy, State, count};
+use pacer_core::plan::{Held, Plan, Reason, Report};
 
 use super::facts::{Facts, in_flight};
 use super::oracle::{Verdict, ensure};
+use super::servers::Servers;
 use crate::sites::pools;
 
-pub fn reasons_are_true(world: &World, plan: &Plan) -> Verdict {
+pub fn reasons_are_true(world: &World, servers: &Servers, plan: &Plan) -> Verdict {
     pools(&world.site).into_iter().try_for_each(|id| {
         let (facts, plan) = (Facts::of(world, id), &plan.clusters[id.0].pools[id.1]);
         let name = &facts.pool.name;
         ensure(plan.writes.is_empty(), || format!("{name} is at rest with writes to make: {:?}", plan.writes))?;
         let Report::Paced { held, .. } = &plan.report else { return Ok(()) };
-        ensure(is_true(facts, held.as_ref().map(Hold::reason)), || match held {
+        let all = |held: &Held| held.gates().iter().map(|gate| Some(gate.reason())).collect();
+        let reasons = held.as_ref().map_or(vec![None], all);
+        ensure(reasons.iter().all(|reason| is_true(facts, servers, *reason)), || match held {
             Some(hold) => format!("{name} gives a false reason: {hold}"),
             None => format!("{name} has stopped, and gives no reason"),
         })?;
@@ -27,60 +29,91 @@ pub fn reasons_are_true(world: &World, plan: &Plan) -> Verdict {
         let asks = |way| {
             pool.sets.iter().any(|set| set.marks.wanted.is_some_and(|ask| ask.replicas.cmp(&set.replicas) == way))
         };
-        let is_short = facts.machines(|_| true) < pool.replicas && asks(Ordering::Greater) && !facts.fails_preflight();
-        let is_over = live > pool.replicas + pool.max_surge && asks(Ordering::Less);
+        let has_ask = asks(Ordering::Less) || asks(Ordering::Greater);
+        // Deleting first leaves the ask for a surge unanswered while its own rebuild lasts.
+        let rebuilds_instead = facts.setting("replace").is_some() && facts.in_flight() > 0;
+        ensure(!has_ask || held.is_some() || rebuilds_instead, || {
+            format!("{name} has an open ask, and gives no reason")
+        })?;
+        ensure(pool.sets.iter().all(|set| set.marks.permit.is_none()), || format!("{name} never uses its permit"))?;
+        let is_paused = pool.sets.iter().any(|set| set.paused);
+        let is_short = facts.machines(|_| true) < pool.replicas
+            && asks(Ordering::Greater)
+            && !facts.fails_preflight()
+            && !is_paused;
+        let is_protected =
+            is_paused || servers.may_stay_large.contains(&id) || pool.machines().any(|m| facts.protects(m, servers));
+        let is_over = live > pool.replicas + pool.max_surge && asks(Ordering::Less) && !is_protected;
         ensure(!is_short && !is_over, || format!("{name} is left with {live} Machines"))
     })
 }
 
-fn is_true(facts: Facts, reason: Option<Reason>) -> bool {
+fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
     let (world, pool) = (facts.world, facts.pool);
     let is_stuck_nearby = facts.siblings().any(|other| other.in_flight() > 0 || is_unready(other));
     let anyone = || pools(&world.site).into_iter().map(|id| Facts::of(world, id));
     let planes_work = (0..world.site.clusters.len()).any(|cluster| world.control_plane_has_work(cluster));
     let is_stuck_anywhere = world.groups().any(|group| in_flight(world, group) > 0) || anyone().any(is_unready);
+    let storage = servers.storage.get(&facts.id).copied().unwrap_or_default();
     match reason {
         // Cluster API itself waits, or has been told to.
         None => {
-            let is_down = |id: &_| world.phase(id) == Phase::Down && id.set == facts.new.name;
             !pool.has_old()
                 || pool.paused
                 || pool.on_delete
                 || facts.in_flight() > 0
-                || world.machines(Group::Pool(facts.id)).iter().any(is_down)
+                || pool.sets.iter().any(|set| set.paused)
         }
-        Some(Reason::HeldByOperator) => facts.is_held(),
+        Some(Reason::HeldByOperator) => facts.is_held() || pool.machines().any(|m| facts.protects(m, servers)),
         Some(Reason::ControlPlaneBusy) => facts.control_plane_is_changing() || facts.cluster.paused,
-        Some(Reason::PreflightFailing) => facts.fails_preflight(),
+        Some(Reason::PreflightFailing) => facts.fails_preflight() || pool.sets.iter().any(|set| set.paused),
         Some(Reason::WaitingForPool) => facts.earlier_pools().any(|earlier| !earlier.is_finished()),
         Some(Reason::AwaitingApproval) => facts.canary().is_some(),
-        Some(Reason::Soaking) => is_stuck_nearby,
-        Some(Reason::GateClosed) => facts.query_is_unmet() || is_stuck_nearby,
+        Some(Reason::Soaking) => is_stuck_nearby || facts.machines(Machine::is_available) > pool.replicas,
+        Some(Reason::GateClosed) => {
+            facts.setting("wait-for").is_some() && storage.sick_since.or(storage.silent_since).is_some()
+                || is_stuck_nearby
+        }
         Some(Reason::BudgetSpent) => {
-            facts.budget_left().is_some_and(|left| left <= 0)
+            facts.budget_is_spent()
                 || (facts.missing() >= pool.max_unavailable
-                    && facts.machines(|machine| !machine.is_serving()) + facts.missing() > 0)
+                    && facts.machines(|machine| !machine.is_available()) + facts.missing() > 0)
         }
         Some(Reason::SiteBusy) => is_stuck_anywhere,
         Some(Reason::NoSpareHost) => facts.free_hosts() == 0 || is_stuck_anywhere || planes_work,
-        Some(Reason::SurgeFull) => facts.machines(|_| true) >= pool.replicas + pool.max_surge,
-        Some(Reason::InvalidSetting | Reason::CannotRead | Reason::Settling | Reason::OutsideWindow) => false,
+        Some(Reason::SurgeFull) => {
+            facts.machines(|_| true).max(pool.sets.iter().map(|set| set.replicas).sum())
+                >= pool.replicas + pool.max_surge
+                || facts.setting("replace") == Some("delete-first")
+        }
+        Some(
+            Reason::NotEnforced
+            | Reason::CannotWrite
+            | Reason::ClusterUnreachable
+            | Reason::InvalidSetting
+            | Reason::CannotRead
+            | Reason::Settling
+            | Reason::OutsideWindow,
+        ) => false,
     }
 }
 
-/// It lacks a Machine, or one that its rollout built is down.
+/// It lacks a Machine, a set is paused, or one that its rollout built is down.
 fn is_unready(facts: Facts) -> bool {
-    let has_failed = facts.new.marks.rollout.is_some() && !facts.new.machines.iter().all(Machine::is_serving);
+    let has_failed = facts.new.marks.rollout.is_some() && !facts.new.machines.iter().all(Machine::is_available);
     has_failed
+        || facts.pool.sets.iter().any(|set| set.paused)
         || facts.machines(|_| true) < facts.pool.replicas.max(facts.pool.sets.iter().map(|set| set.replicas).sum())
 }
 
 /// With no hold and no dead Node, one spare among equal hosts is enough for every rollout. With none,
-/// so is a strategy or a setting that deletes first.
-pub fn does_no_harm(world: &World) -> Verdict {
+/// so is a strategy or a setting that deletes first. But an update in place cannot give a host back.
+pub fn does_no_harm(world: &World, servers: &Servers) -> Verdict {
     let all: Vec<_> = pools(&world.site).into_iter().map(|id| Facts::of(world, id)).collect();
     let mut machines = world.groups().flat_map(|group| world.machines(group));
-    let needs_a_person = machines.any(|id| world.phase(&id) == Phase::Down) || all.iter().any(|f| f.pool.on_delete);
+    let needs_a_person = machines.any(|id| world.state_of(&id) == Some(State::Down))
+        || all.iter().any(|f| f.pool.on_delete)
+        || (!servers.may_stay_large.is_empty() && all.iter().any(|f| f.control_plane_is_changing()));
     let hosts_differ = world.site.hosts.iter().any(|host| !host.labels.is_empty())
         || all.iter().any(|facts| facts.claim().reuses_hosts);
 

@@ -1,12 +1,13 @@
 //! The truth about a pool, read from the model with none of the planner's code.
 
 use jiff::{SignedDuration, Timestamp};
-use pacer_core::forecast::world::{Phase, World};
+use pacer_core::forecast::world::World;
 use pacer_core::forecast::{Group, PoolId};
-use pacer_core::model::{Claim, Cluster, Machine, MachineSet, Pool, count};
+use pacer_core::model::{Claim, Cluster, Machine, MachineSet, Pool, State, count};
 use pacer_core::names::PREFIX;
 
 use super::incident::HOLD;
+use super::servers::Servers;
 use crate::sites::START;
 
 #[derive(Clone, Copy)]
@@ -54,7 +55,7 @@ impl<'a> Facts<'a> {
     }
 
     pub fn missing(self) -> u32 {
-        self.pool.replicas.saturating_sub(self.machines(Machine::is_serving))
+        self.pool.replicas.saturating_sub(self.machines(Machine::is_available))
     }
 
     pub fn is_finished(self) -> bool {
@@ -62,12 +63,34 @@ impl<'a> Facts<'a> {
     }
 
     pub fn is_held(self) -> bool {
-        self.pool.annotations.contains_key(HOLD)
+        self.pool.annotations.contains_key(HOLD) || self.pool.machines().any(has_hold)
+    }
+
+    /// Whether the Machine has a hold of its own, or is down and still forgiven.
+    pub fn protects(self, machine: &Machine, servers: &Servers) -> bool {
+        // A Node that fails out of sight is taken to be well until Cluster API says otherwise.
+        let down = servers.down.get(&machine.name).filter(|_| !machine.is_available());
+        let now = self.world.now + self.world.clock_skew.abs();
+        let is_forgiven = down
+            .zip(self.setting("forgive"))
+            .is_some_and(|(since, time)| time == "forever" || now < *since + time.parse::<SignedDuration>().unwrap());
+        has_hold(machine) || is_forgiven
+    }
+
+    /// The workers that were removed, and have yet to be replaced.
+    pub fn unreplaced(self) -> u32 {
+        let has_been_up =
+            |machine: &Machine| machine.is_live() && machine.available_since.or(machine.unavailable_since).is_some();
+        self.pool.replicas.saturating_sub(self.machines(has_been_up))
+    }
+
+    pub fn control_plane_may_need_host(self, cluster: usize) -> bool {
+        let plane = self.world.site.clusters[cluster].control_plane.as_ref().unwrap();
+        self.world.control_plane_has_work(cluster) || !plane.machines.iter().all(Machine::is_available)
     }
 
     pub fn control_plane_is_changing(self) -> bool {
-        let machines = &self.cluster.control_plane.as_ref().unwrap().machines;
-        self.world.control_plane_has_work(self.id.0) || !machines.iter().all(Machine::is_serving)
+        self.control_plane_may_need_host(self.id.0)
     }
 
     /// Whether Cluster API would refuse to create a Machine of the new set.
@@ -101,18 +124,17 @@ impl<'a> Facts<'a> {
         self.number("canary").filter(|_| self.number("approved").map(u64::from) != Some(self.new.revision))
     }
 
-    pub fn query_is_unmet(self) -> bool {
-        self.pool.answer.as_ref().is_some_and(|answer| answer.unmet.is_some())
-    }
-
-    /// The workers that the Cluster may still lose. Below 0, its budget is overspent.
-    pub fn budget_left(self) -> Option<i64> {
-        let counted = || self.siblings().filter(|pool| !pool.awaits_version());
-        let workers: u32 = counted().map(|other| other.pool.replicas).sum();
+    /// The Cluster's `max-unavailable`, as a count.
+    pub fn budget(self) -> Option<u32> {
+        let workers: u32 = self.siblings().filter(|pool| !pool.awaits_version()).map(|other| other.pool.replicas).sum();
         let text = self.setting("max-unavailable")?;
         let percent = text.strip_suffix('%').map(|percent| (workers * percent.parse::<u32>().unwrap() / 100).max(1));
-        let budget = percent.or_else(|| self.number("max-unavailable"))?;
-        Some(i64::from(budget) - i64::from(counted().map(Self::missing).sum::<u32>()))
+        percent.or_else(|| self.number("max-unavailable"))
+    }
+
+    pub fn budget_is_spent(self) -> bool {
+        let missing = self.siblings().filter(|pool| !pool.awaits_version()).map(Self::missing).sum();
+        self.budget().is_some_and(|budget| budget <= missing)
     }
 
     pub fn claim(self) -> &'a Claim {
@@ -132,5 +154,9 @@ impl<'a> Facts<'a> {
 
 /// The Machines that are on their way up or down.
 pub fn in_flight(world: &World, group: Group) -> u32 {
-    count(world.machines(group).iter().filter(|id| matches!(world.phase(id), Phase::In(_) | Phase::Released)))
+    count(world.machines(group).iter().filter(|id| world.state_of(id).is_some_and(State::is_in_flight)))
+}
+
+pub fn has_hold(machine: &Machine) -> bool {
+    machine.annotations.contains_key(HOLD)
 }

@@ -1,12 +1,15 @@
 //! What people and hardware do in mid-rollout, and how an operator then mends it.
 
 use fastrand::Rng;
+use jiff::SignedDuration;
 use pacer_core::admission::Writer;
-use pacer_core::forecast::world::{Change, MachineId, Phase, World};
+use pacer_core::forecast::world::{Change, MachineId, World};
 use pacer_core::forecast::{Edit, Group, PoolId, Revision};
-use pacer_core::model::{Host, HostFault, SetBy};
+use pacer_core::model::{Annotations, Check, Host, HostFault, SetBy, State};
 
+use super::oracle::Oracle;
 use super::scenario::{pick, surges};
+use super::servers::{NEVER_BOOTS, Servers};
 use crate::sites::{control_plane_roll, image, pools, set};
 
 pub const HOLD: &str = "hold.capi-pacer.io/storage";
@@ -16,6 +19,18 @@ const TOO_NEW: &str = "v1.36.0";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Incident {
     NewImage,
+    BadImage,
+    LessSurge,
+    Reboot,
+    MassBlink,
+    RackOutage,
+    LostLink,
+    LostStatus,
+    MarkByHand,
+    ProviderAsksForRemediation,
+    ToggleMachineHold,
+    ToggleSetPause,
+    ToggleSilence,
     Rollback,
     WrongVersion,
     ControlPlaneEdit,
@@ -38,7 +53,21 @@ pub enum Incident {
 }
 
 impl Incident {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 33] = [
+        Self::BadImage,
+        Self::LessSurge,
+        Self::Reboot,
+        Self::Reboot,
+        Self::Reboot,
+        Self::MassBlink,
+        Self::RackOutage,
+        Self::LostLink,
+        Self::LostStatus,
+        Self::MarkByHand,
+        Self::ProviderAsksForRemediation,
+        Self::ToggleMachineHold,
+        Self::ToggleSetPause,
+        Self::ToggleSilence,
         Self::NewImage,
         Self::Rollback,
         Self::WrongVersion,
@@ -63,66 +92,119 @@ impl Incident {
     /// Whether it can leave a Machine without a host, whatever the planner does.
     pub fn upsets_hosts(self) -> bool {
         use Incident::*;
-        matches!(self, Grow | DeleteByHand | PowerOff | Condemn | HostFails | ToggleEnabled | ToggleClusterPause)
-    }
-
-    /// Whether Machines may come or go because of it, with no permit.
-    pub fn moves_machines(self) -> bool {
-        self.upsets_hosts() || self.lowers_limit()
+        matches!(
+            self,
+            Grow | DeleteByHand | PowerOff | Condemn | HostFails | ToggleEnabled | ToggleClusterPause | ToggleSetPause
+        )
     }
 
     /// Whether it can lower the most Machines that a pool may have.
     pub fn lowers_limit(self) -> bool {
-        matches!(self, Self::Shrink | Self::AutoscalerShrink | Self::ToggleEnabled)
+        matches!(self, Self::Shrink | Self::AutoscalerShrink | Self::LessSurge | Self::ToggleEnabled)
     }
 
     /// Does it to some pool, or to its Cluster or one of its Machines. Returns what it struck.
-    pub fn strike(self, world: &mut World, dice: &mut Rng) -> Option<String> {
+    pub fn strike(
+        self,
+        world: &mut World,
+        servers: &mut Servers,
+        oracle: &mut Oracle,
+        dice: &mut Rng,
+    ) -> Option<String> {
         let id = pick(dice, &pools(&world.site));
-        let (now, cluster, pool) = (world.now, &world.site.clusters[id.0], world.pool(id));
+        let workers = servers.workers(world, id.0);
+        let machine =
+            dice.choice(workers.iter().filter(|machine| machine.group == Group::Pool(id)).collect::<Vec<_>>());
+        let (now, lasts) = (world.now, SignedDuration::from_secs(pick(dice, &[4, 14, 40, 100, 400])));
+        match self {
+            Self::MassBlink => workers.iter().for_each(|worker| servers.power_off(world, worker, Some(lasts))),
+            Self::RackOutage => workers
+                .iter()
+                .filter(|_| dice.bool())
+                .for_each(|worker| servers.power_off(world, worker, Some(lasts * 3))),
+            Self::LostLink => {
+                servers.cut_link(world, id.0, SignedDuration::from_secs(dice.i64(..).rem_euclid(30)), lasts);
+            }
+            Self::LostStatus => servers.lose_status(world, id.0, lasts / 4),
+            Self::ToggleQuery | Self::ToggleSilence => {
+                let storage = servers.storage.entry(id).or_default();
+                let since = if self == Self::ToggleQuery { &mut storage.sick_since } else { &mut storage.silent_since };
+                *since = since.is_none().then_some(now);
+            }
+            Self::Reboot | Self::PowerOff | Self::Condemn | Self::ProviderAsksForRemediation => {
+                let machine = machine?;
+                servers.power_off(world, machine, (self == Self::Reboot).then_some(lasts));
+                world.change_machine(machine, |m| match self {
+                    Self::Condemn if !m.is_available() => (m.check, m.ranks_unhealthy) = (Check::Condemned, true),
+                    Self::ProviderAsksForRemediation => m.remediate_mark = Some(SetBy::Another),
+                    _ => {}
+                });
+                return Some(machine.name.clone());
+            }
+            Self::AutoscalerShrink | Self::MarkByHand | Self::DeleteByHand | Self::ToggleMachineHold => {
+                let machine = machine?;
+                oracle.touched.insert(machine.name.clone(), now);
+                match self {
+                    Self::DeleteByHand => {
+                        oracle.deleted_by_hand.insert(machine.name.clone());
+                        world.delete(machine);
+                    }
+                    Self::ToggleMachineHold => {
+                        world.change_machine(machine, |m| toggle_hold(&mut m.annotations, "forensics"));
+                    }
+                    _ => world.change_machine(machine, |m| m.delete_mark = Some(SetBy::Another)),
+                }
+                if self == Self::AutoscalerShrink {
+                    resize(world, id, -1);
+                }
+                return Some(machine.name.clone());
+            }
+            _ => {
+                servers.may_stay_large.extend((self == Self::LessSurge).then_some(id));
+                return self.edit(world, id, dice);
+            }
+        }
+        Some(world.pool(id).name.clone())
+    }
+
+    /// The incidents that are a change to an object.
+    fn edit(self, world: &mut World, id: PoolId, dice: &mut Rng) -> Option<String> {
+        let (cluster, pool) = (&world.site.clusters[id.0], world.pool(id));
         let mut struck = pool.name.clone();
-        let serving = world.machines(Group::Pool(id)).into_iter().filter(|m| world.phase(m) == Phase::Serving);
-        let machine = dice.choice(serving.collect::<Vec<_>>());
         match self {
             Self::NewImage => world.edit(image(&world.site, id, pool.version.as_ref()?)),
+            Self::BadImage => {
+                let mut edit = image(&world.site, id, pool.version.as_ref()?);
+                let Edit::Pool { to: Revision::New(template), .. } = &mut edit else { return None };
+                template.skipped_checks.push(NEVER_BOOTS.into());
+                world.edit(edit);
+            }
+            Self::LessSurge if pool.max_surge > 0 && pool.max_surge + pool.max_unavailable > 1 => {
+                world.pool_mut(id).max_surge -= 1;
+                world.respecify(id);
+            }
+            Self::ToggleSetPause => {
+                let set = dice.choice(&mut world.pool_mut(id).sets)?;
+                set.paused ^= true;
+                struck.clone_from(&set.name);
+            }
             Self::Rollback if !pool.from_topology => {
                 world.edit(Edit::Pool { pool: id, to: Revision::Existing(pool.old_sets().last()?.name.clone()) });
             }
             Self::WrongVersion if !pool.from_topology => world.edit(image(&world.site, id, TOO_NEW)),
-            Self::Rollback | Self::WrongVersion => return None,
             Self::ControlPlaneEdit => {
                 let version = cluster.control_plane.as_ref()?.version.as_ref()?;
                 world.edit(control_plane_roll(id.0, version, surges(&world.site, id.0, dice)));
             }
             Self::Grow => resize(world, id, dice.i32(1..=2)),
             Self::Shrink => resize(world, id, -dice.i32(1..=2)),
-            Self::AutoscalerShrink | Self::DeleteByHand | Self::PowerOff | Self::Condemn => {
-                let machine = machine?;
-                match self {
-                    Self::AutoscalerShrink => {
-                        world.change_machine(&machine, |m| m.delete_mark = Some(SetBy::Another));
-                        resize(world, id, -1);
-                    }
-                    Self::DeleteByHand => world.delete(&machine),
-                    _ => world.change_machine(&machine, |m| {
-                        (m.available_since, m.unhealthy_since) = (None, Some(now));
-                        (m.condemned, m.ranks_unhealthy) = (self == Self::Condemn, self == Self::Condemn);
-                    }),
-                }
-                struck = machine.name;
-            }
             Self::HostFails => {
                 let host = dice.choice(&mut world.site.hosts)?;
                 host.fault = Some(pick(dice, &[HostFault::InError, HostFault::Unhealthy]));
                 struck = format!("{} ({:?})", host.name, host.fault?);
             }
             Self::HostRacked => struck = rack_like(world, dice.usize(..world.site.hosts.len())),
-            Self::ToggleHold => {
-                let annotations = &mut world.pool_mut(id).annotations;
-                if annotations.remove(HOLD).is_none() {
-                    annotations.insert(HOLD.into(), "disk swap".into());
-                }
-            }
+            Self::ToggleHold => toggle_hold(&mut world.pool_mut(id).annotations, "disk swap"),
             Self::TogglePause => {
                 world.pool_mut(id).paused ^= true;
                 world.respecify(id);
@@ -133,29 +215,31 @@ impl Incident {
                 set(&mut world.pool_mut(id).annotations, "enabled", enabled);
                 world.changes.push(Change::Observed(Group::Pool(id)));
             }
-            Self::ToggleQuery => {
-                let unmet = &mut world.pool_mut(id).answer.as_mut()?.unmet;
-                *unmet = unmet.is_none().then(|| "it returned 0".into());
-            }
             Self::Approve => approve(world, id),
             Self::StaleApply => {
                 let old = pool.old_sets().last().filter(|old| old.marks.rollout.is_some() && old.enabled)?.clone();
                 world.scale(id, &old.name, old.replicas + 1, Writer::RolloutPlanner)?;
             }
+            _ => return None,
         }
         Some(struck)
     }
 }
 
-/// Lifts every hold that a person chose, and mends every host.
-pub fn lift_holds(world: &mut World) {
+/// Lifts every hold that a person chose, and mends every host and image.
+pub fn lift_holds(world: &mut World, servers: &mut Servers, _: &mut Oracle) {
+    servers.storage.clear();
+    servers.all_boot = true;
     for id in pools(&world.site) {
         let cluster = &mut world.site.clusters[id.0];
         cluster.paused = false;
         let version = cluster.control_plane.as_ref().unwrap().version.clone().unwrap();
         let pool = world.pool_mut(id);
         pool.annotations.retain(|key, _| key != HOLD && !key.ends_with("/canary"));
-        pool.answer.iter_mut().for_each(|answer| answer.unmet = None);
+        for set in &mut pool.sets {
+            set.paused = false;
+            set.machines.iter_mut().for_each(|machine| drop(machine.annotations.remove(HOLD)));
+        }
         pool.paused = false;
         if !pool.from_topology && pool.version.as_ref() != Some(&version) {
             world.edit(image(&world.site, id, &version));
@@ -166,7 +250,7 @@ pub fn lift_holds(world: &mut World) {
 }
 
 /// Racks more hosts than anyone needs, and deletes the Machines that Cluster API waits for.
-pub fn remove_obstacles(world: &mut World) {
+pub fn remove_obstacles(world: &mut World, _: &mut Servers, oracle: &mut Oracle) {
     let roles = world.site.hosts.iter().enumerate().map(|(index, host)| (host.labels.clone(), index));
     for host in roles.collect::<std::collections::BTreeMap<_, _>>().into_values().flat_map(|host| [host; 6]) {
         rack_like(world, host);
@@ -175,10 +259,17 @@ pub fn remove_obstacles(world: &mut World) {
         let pool = world.pool(id);
         let is_left = |m: &MachineId| pool.on_delete && m.set != pool.new_set().unwrap().name;
         let mut machines = world.machines(Group::Pool(id));
-        machines.retain(|machine| world.phase(machine) == Phase::Down || is_left(machine));
+        machines.retain(|machine| world.state_of(machine) == Some(State::Down) || is_left(machine));
         for machine in machines {
             world.delete(&machine);
+            oracle.deleted_by_hand.insert(machine.name);
         }
+    }
+}
+
+fn toggle_hold(annotations: &mut Annotations, why: &str) {
+    if annotations.remove(HOLD).is_none() {
+        annotations.insert(HOLD.into(), why.into());
     }
 }
 

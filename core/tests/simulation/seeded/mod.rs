@@ -5,10 +5,13 @@
 
 mod ending;
 mod facts;
+mod health_check;
 mod incident;
 mod oracle;
 mod run;
 mod scenario;
+mod servers;
+mod sighting;
 mod story;
 
 use self::run::Run;

@@ -1,31 +1,60 @@
-//! Judges each change by what it does to Machines. It shares no code with the planner.
+//! Judges each Machine that comes or goes by what the operator was told, and by what really happened
+//! to that server. It shares no code with the planner, and knows nothing of its kinds of step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use pacer_core::forecast::Group;
-use pacer_core::forecast::world::{Change, MachineId, Phase, World};
-use pacer_core::model::{Machine, SetBy, Stage, count};
+use pacer_core::forecast::world::{Change, MachineId, World};
+use pacer_core::forecast::{Group, PoolId};
+use pacer_core::model::{Machine, SetBy, State, count};
 
-use super::facts::{Facts, in_flight};
+use super::facts::{Facts, has_hold, in_flight};
+use super::health_check::is_tripped;
+use super::servers::Servers;
+use super::sighting::{Gate, History, Sighting};
+use crate::sites::pools;
 
 /// A step that was permitted just before a gate closed may still be taken, but no later than this.
 const GRACE: SignedDuration = SignedDuration::from_secs(25);
 
 pub type Verdict = Result<(), String>;
 
+#[derive(Default)]
 pub struct Oracle {
-    phases: BTreeMap<MachineId, Phase>,
-    /// When a person or a fault last changed something.
+    states: BTreeMap<String, Option<State>>,
+    history: History,
+    /// The gates, each time that the manager went on to write something.
+    sightings: BTreeMap<PoolId, Vec<Sighting>>,
+    /// By set: its decreases for which a Machine has yet to go.
+    lowerings: BTreeMap<String, Lowering>,
+    /// By pool: its replicas, and how many Machines its owner has given up by shrinking it.
+    shrinks: BTreeMap<PoolId, (u32, u32)>,
+    /// By pool: all the replicas that it was ever shrunk by. A canary that is never replaced has gone for those.
+    shrunk: BTreeMap<PoolId, u32>,
+    /// A remediation that has been ordered cannot be taken back.
+    ever_condemned: BTreeSet<String>,
+    /// By pool and revision: the servers that were wiped without approval.
+    unapproved: BTreeMap<(PoolId, u64), u32>,
+    /// By Cluster: since when `triggerIf` would stop a health check that saw every Machine.
+    tripped: BTreeMap<usize, Timestamp>,
+    /// By Machine: when a person last marked, held or deleted it.
+    pub touched: BTreeMap<String, Timestamp>,
+    pub deleted_by_hand: BTreeSet<String>,
+    /// When a person or a fault last changed something, or a Machine moved that no gate could have stopped.
     upset: Timestamp,
-    /// When a Machine last moved that no gate could have stopped.
-    ungated: Timestamp,
-    /// When a worker last became Available, by Cluster.
-    joined: BTreeMap<usize, Timestamp>,
-    /// Nothing but the planner's own steps has asked for a host, or taken one away.
-    pub answers_for_hosts: bool,
+    /// When we were last unable to protect a Machine: we were down, or its Cluster was paused.
+    pub absent: Timestamp,
+    /// Something other than the planner's own steps has asked for a host, or taken one away.
+    pub hosts_are_upset: bool,
     /// Sets may be larger than their pools now allow, and a set refills itself with no permit.
     pub sets_may_be_too_large: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Lowering {
+    at: Timestamp,
+    was_paced: bool,
+    for_shrink: u32,
 }
 
 pub fn ensure(holds: bool, or_else: impl FnOnce() -> String) -> Verdict {
@@ -34,192 +63,279 @@ pub fn ensure(holds: bool, or_else: impl FnOnce() -> String) -> Verdict {
 
 impl Oracle {
     pub fn new(world: &World) -> Self {
-        let phases = world.groups().flat_map(|group| world.machines(group)).map(|id| (id, Phase::Serving)).collect();
-        let long_ago = Timestamp::UNIX_EPOCH;
-        Self {
-            phases,
-            upset: long_ago,
-            ungated: long_ago,
-            joined: BTreeMap::new(),
-            answers_for_hosts: true,
-            sets_may_be_too_large: false,
-        }
+        let machines = world.site.clusters.iter().flat_map(pacer_core::model::Cluster::machines);
+        let states = machines.map(|machine| (machine.name.clone(), Some(State::Serving))).collect();
+        Self { states, ..Self::default() }
     }
 
     pub fn excuse(&mut self, now: Timestamp) {
         self.upset = now;
     }
 
-    pub fn judge(&mut self, world: &World, change: &Change) -> Verdict {
+    pub fn look(&mut self, world: &World, servers: &Servers, cluster: usize) {
+        for id in pools(&world.site).into_iter().filter(|id| id.0 == cluster) {
+            self.sightings.entry(id).or_default().push(Sighting::of(Facts::of(world, id), servers, &self.history));
+        }
+    }
+
+    /// Judges all that one actor has done.
+    pub fn judge(&mut self, world: &World, servers: &Servers, changes: &[Change]) -> Verdict {
+        for id in pools(&world.site) {
+            let replicas = world.pool(id).replicas;
+            let (last, owed) = self.shrinks.entry(id).or_insert((replicas, 0));
+            let shrunk_by = std::mem::replace(last, replicas).saturating_sub(replicas);
+            *owed += shrunk_by;
+            *self.shrunk.entry(id).or_default() += shrunk_by;
+        }
+        changes.iter().try_for_each(|change| self.judge_change(world, servers, change))?;
+        for id in pools(&world.site) {
+            let pool = world.pool(id);
+            if pool.sets.iter().map(|set| set.replicas).sum::<u32>() <= pool.replicas {
+                self.shrinks.insert(id, (pool.replicas, 0));
+            }
+            for set in pool.sets.iter().filter(|set| count(set.machines.iter().filter(|m| m.is_live())) <= set.replicas)
+            {
+                self.lowerings.remove(&set.name);
+            }
+        }
+        for cluster in 0..world.site.clusters.len() {
+            if is_tripped(world, servers, cluster, |_| true) {
+                self.tripped.entry(cluster).or_insert(world.now);
+            } else {
+                self.tripped.remove(&cluster);
+            }
+        }
+        Ok(())
+    }
+
+    /// The Machine has looked for a host.
+    pub fn judge_claim(&self, world: &World, id: &MachineId) -> Verdict {
+        let found_none = world.state_of(id) == Some(State::WaitingForHost);
+        let is_looking = !world.site.clusters[id.group.cluster()].paused;
+        // A rival may take the first of two hosts that are on their way back.
+        let mut deleting =
+            world.site.clusters.iter().flat_map(pacer_core::model::Cluster::machines).filter(|m| !m.is_live());
+        let is_second = matches!(id.group, Group::Pool(pool) if Facts::of(world, pool).machines(|_| true) <= world.pool(pool).replicas)
+            && deleting.any(|machine| machine.host.is_some());
+        ensure(!found_none || !is_looking || is_second || self.hosts_are_upset, || format!("{} finds no host", id.name))
+    }
+
+    /// A health check has ordered the Machine's remediation, which cannot be taken back.
+    pub fn judge_condemnation(&self, world: &World, servers: &Servers, id: &MachineId) -> Verdict {
+        let (Group::Pool(pool), machine) = (id.group, world.machine(id).unwrap()) else { return Ok(()) };
+        let (facts, had_time) = (Facts::of(world, pool), |since: Timestamp| since.max(self.absent) + GRACE < world.now);
+        let protected_since = self.touched.get(&id.name).max(servers.down.get(&id.name)).copied().unwrap_or_default();
+        none_of(&[
+            (
+                facts.is_paced()
+                    && facts.protects(machine, servers)
+                    && had_time(protected_since)
+                    && !self.ever_condemned.contains(&id.name),
+                "it is held or forgiven",
+            ),
+            (self.tripped.get(&pool.0).is_some_and(|since| had_time(*since)), "triggerIf would have stopped that"),
+        ])
+        .map_err(|why| format!("{} is condemned though {why}", id.name))
+    }
+
+    fn judge_change(&mut self, world: &World, servers: &Servers, change: &Change) -> Verdict {
         match change {
-            Change::Set { pool, from, to, .. } if to > from => self.raise(Facts::of(world, *pool)),
-            Change::Machine(id, phase) => {
-                let before = self.phases.insert(id.clone(), *phase);
-                let (created, deleted) =
-                    (before.is_none(), *phase == Phase::In(Stage::Drain) && before != Some(*phase));
-                let paced = match id.group {
-                    Group::Pool(pool) => Some(Facts::of(world, pool)).filter(|facts| facts.is_paced()),
-                    Group::ControlPlane(_) => None,
-                };
-                if *phase == Phase::Serving && before != Some(*phase) {
-                    self.joined.insert(id.group.cluster(), world.now);
+            Change::Set { pool, from, to, .. } if to > from => self.raise(Facts::of(world, *pool), servers),
+            Change::Set { pool, name, from, to, .. } if to < from => {
+                let (replicas, owed) = self.shrinks.get_mut(pool).unwrap();
+                let for_shrink = (*owed).max(from.saturating_sub(*replicas)).min(from - to);
+                *owed = owed.saturating_sub(for_shrink);
+                let lowering = Lowering { at: world.now, was_paced: true, for_shrink: 0 };
+                let lowering = self.lowerings.entry(name.clone()).or_insert(lowering);
+                lowering.was_paced &= Facts::of(world, *pool).is_paced();
+                lowering.for_shrink += for_shrink;
+                if for_shrink > 0 || world.pool(*pool).machines().any(Machine::is_condemned) {
+                    self.upset = world.now;
                 }
-                // A Machine that is no longer Available does not say when it was.
-                if before == Some(Phase::Serving) && *phase == Phase::Down {
-                    self.joined.remove(&id.group.cluster());
-                }
-                // A step that was free because this old Machine was not up may be under way.
-                if *phase == Phase::Serving
-                    && before != Some(*phase)
-                    && paced.is_some_and(|facts| facts.new.name != id.set)
-                {
-                    self.excuse(world.now);
-                }
-                match paced {
-                    Some(facts) if created => self.creation(facts),
-                    Some(facts) if deleted => self.removal(facts, id, before == Some(Phase::Serving)),
-                    None if created || deleted => {
-                        (self.ungated, self.answers_for_hosts) = (world.now, false);
-                        Ok(())
+                Ok(())
+            }
+            Change::Moved(id) => self.removal(world, servers, id),
+            Change::Machine(id, state) => {
+                let before = self.states.insert(id.name.clone(), *state);
+                self.note_availability(world, id);
+                self.ever_condemned.extend(world.machine(id).filter(|m| m.is_condemned()).map(|m| m.name.clone()));
+                match before {
+                    None => self.creation(world, id),
+                    Some(before) if *state == Some(State::Draining) && before != *state => {
+                        self.removal(world, servers, id)
                     }
-                    _ => Ok(()),
+                    Some(_) => Ok(()),
                 }
             }
             _ => Ok(()),
         }
     }
 
-    /// The Machine has looked for a host.
-    pub fn judge_claim(&self, world: &World, id: &MachineId) -> Verdict {
-        let found_none = world.phase(id) == Phase::In(Stage::WaitingForHost);
-        let is_looking = !world.site.clusters[id.group.cluster()].paused;
-        ensure(!(found_none && is_looking && self.answers_for_hosts), || format!("{} finds no host", id.name))
+    fn note_availability(&mut self, world: &World, id: &MachineId) {
+        let Some(machine) = world.machine(id).filter(|machine| machine.is_live()) else { return };
+        match (machine.available_since, machine.unavailable_since) {
+            (Some(since), _) => {
+                self.history.away.remove(&id.name);
+                self.history.joined.entry(id.group.cluster()).and_modify(|at| *at = since.max(*at)).or_insert(since);
+            }
+            (_, Some(since)) => drop(self.history.away.insert(id.name.clone(), since)),
+            _ => {}
+        }
     }
 
-    fn creation(&self, facts: Facts) -> Verdict {
+    fn creation(&mut self, world: &World, id: &MachineId) -> Verdict {
+        let Some(facts) = paced(world, id) else {
+            (self.upset, self.hosts_are_upset) = (world.now, true);
+            return Ok(());
+        };
+        // An old set refills itself with no permit.
+        if id.set != facts.new.name {
+            self.upset = world.now;
+        }
         let (machines, pool) = (facts.machines(|_| true), facts.pool);
         let is_within = machines <= pool.replicas + pool.max_surge || self.sets_may_be_too_large;
         ensure(is_within, || format!("strict surge: {} has {machines} Machines", pool.name))
     }
 
-    fn raise(&mut self, facts: Facts) -> Verdict {
-        let (pool, new) = (facts.pool, facts.new);
+    /// A surge wipes nothing, but it takes a host and starts a replacement.
+    fn raise(&mut self, facts: Facts, servers: &Servers) -> Verdict {
+        let (world, pool, new) = (facts.world, facts.pool, facts.new);
         let unfilled = new.replicas.saturating_sub(count(&new.machines));
-        let is_surge = pool.has_old() && facts.machines(|_| true) + unfilled > pool.replicas;
-        let is_within = facts.machines(|_| true) + unfilled <= pool.replicas + pool.max_surge || !is_surge;
-        ensure(is_within || !facts.is_paced() || self.is_excused(facts), || {
-            format!("strict surge: {} is raised", pool.name)
-        })?;
-        if !facts.is_paced() || facts.old_machines().any(|machine| machine.condemned) {
-            self.ungated = facts.world.now;
-        } else if is_surge && !self.is_excused(facts) {
-            let has_host = facts.free_hosts() >= unfilled || self.is_crowded(facts);
-            let old: u32 = pool.old_sets().iter().map(|set| set.replicas).sum();
-            let dead = count(facts.old_machines().filter(|machine| machine.is_live() && !machine.is_serving()));
-            let started = if new.replicas + old > pool.replicas + dead { new.replicas } else { 0 };
-            ensure(has_host, || "no host is free".into())
-                .and_then(|()| self.gates(facts, started, unfilled))
-                .map_err(|why| format!("{} surges though {why}", pool.name))?;
+        let size = facts.machines(|_| true) + unfilled;
+        if !facts.is_paced() || facts.old_machines().any(Machine::is_condemned) {
+            self.upset = world.now;
         }
-        Ok(())
-    }
-
-    fn removal(&mut self, facts: Facts, id: &MachineId, was_serving: bool) -> Verdict {
-        let (pool, new, machine) = (facts.pool, facts.new, facts.world.machine(id).unwrap());
-        let live = facts.machines(Machine::is_live);
-        let is_shrink = id.set == new.name
-            || (self.sets_may_be_too_large && live >= pool.replicas)
-            || machine.delete_mark == Some(SetBy::Another);
-        let is_awaited = facts.earlier_pools().any(|earlier| !earlier.is_finished())
-            || (0..facts.world.site.clusters.len()).any(|cluster| facts.world.control_plane_has_work(cluster));
-        let gives_back_surge = facts.missing() == 0;
-        if is_shrink || !was_serving || facts.world.control_plane_has_work(facts.id.0) {
-            self.ungated = facts.world.now;
-        }
-        if is_shrink || machine.condemned || self.is_excused(facts) {
+        if !pool.has_old() || size <= pool.replicas || unfilled == 0 || world.now < self.upset + GRACE {
             return Ok(());
         }
-        let forgiven = machine.unhealthy_since.zip(facts.duration("forgive"));
-        let verdict = if forgiven.is_some_and(|(since, time)| facts.world.now < since + time) {
-            Err("it is forgiven".into())
-        } else if gives_back_surge && is_awaited {
-            none_of(&[(facts.is_held(), "it is held")])
-        } else if !was_serving {
-            first_gates(facts)
-        } else if gives_back_surge {
-            standing_gates(facts)
-        } else {
-            let floor = pool.max_unavailable.max(facts.setting("replace").is_some().into());
-            let removed = pool.replicas.saturating_sub(count(facts.old_machines().filter(|m| m.is_live())));
-            let is_in_budget = facts.budget_left().is_none_or(|left| left >= 0) || self.is_crowded(facts);
-            ensure(is_in_budget, || "the budget is spent".into())
-                .and(ensure(facts.missing() <= floor, || "the pool's own maxUnavailable is spent".into()))
-                .and_then(|()| self.gates(facts, if removed > new.replicas { removed } else { 0 }, 0))
+        let is_dead = |machine: &&Machine| machine.is_live() && !machine.is_available();
+        let may_jump_queue = facts.budget().is_some() && facts.old_machines().any(|machine| is_dead(&machine));
+        let removed = pool.replicas.saturating_sub(pool.old_sets().iter().map(|set| set.replicas).sum());
+        let now = Sighting::of(facts, servers, &self.history);
+        let sightings = self.sightings_since(facts.id, world.now - GRACE).chain([&now]);
+        any_of(sightings, |seen| {
+            let waits = |gate: &&Gate| **gate != Gate::Order || !may_jump_queue;
+            seen.closed.iter().find(waits).map_or(Ok(()), |gate| Err(format!("{gate:?} is closed")))?;
+            ensure(seen.unapproved.is_none_or(|(_, canary)| new.replicas <= canary.max(removed)), || {
+                "it is not approved".into()
+            })
+        })
+        .and(none_of(&[
+            (size > pool.replicas + pool.max_surge, "that passes maxSurge"),
+            (facts.free_hosts() < unfilled, "no host is free"),
+        ]))
+        .and(rebuild_limits(facts, unfilled))
+        .map_err(|why| format!("{} surges though {why}", pool.name))
+    }
+
+    /// The fourth promise, with its exceptions. An update in place is judged as a wipe is.
+    fn removal(&mut self, world: &World, servers: &Servers, id: &MachineId) -> Verdict {
+        let Group::Pool(pool) = id.group else {
+            (self.upset, self.hosts_are_upset) = (world.now, true);
+            return Ok(());
         };
+        let facts = Facts::of(world, pool);
+        let machine = facts.pool.machines().find(|machine| machine.name == id.name).unwrap();
+        let is_remediated = machine.is_condemned() && id.set == facts.new.name;
+        let lowering = self.lowerings.get(&id.set).filter(|lowering| lowering.was_paced).copied();
+        let Some(lowering) = lowering.filter(|_| !is_remediated && !self.deleted_by_hand.contains(&id.name)) else {
+            (self.upset, self.hosts_are_upset) = (world.now, true);
+            return Ok(());
+        };
+        let decided = lowering.at - GRACE;
+        let is_touched_late = |machine: &Machine| self.touched.get(&machine.name) >= Some(&decided);
+        let is_marked = machine.delete_mark == Some(SetBy::Another);
+        let served_since = servers.served.get(&id.name).copied();
+        let set = facts.pool.sets.iter().find(|set| set.name == id.set).unwrap();
+        // Whoever marks a Machine once a decrease is decided sends it in another's place. And a set that
+        // fills a replica just as it is dropped must give up one of its new Machines.
+        let was_filled = set.machines.iter().any(|other| other.created >= decided)
+            && served_since.is_none_or(|since| since >= decided);
+        if (is_marked && is_touched_late(machine)) || was_filled {
+            self.upset = world.now;
+            return Ok(());
+        }
+        let mut verdict = any_of(self.sightings_since(pool, decided), |seen| seen.lets_go(&id.name, served_since));
+        let was_condemned = self.sightings_since(pool, decided).any(|seen| seen.condemned.contains(&id.name));
+        if lowering.for_shrink > 0 && !machine.is_live() {
+            let had_choice = set.machines.iter().any(|other| other.is_live() && !has_hold(other));
+            let could_know = self.absent < decided && !set.machines.iter().any(is_touched_late);
+            self.lowerings.get_mut(&id.set).unwrap().for_shrink -= u32::from(verdict.is_err());
+            verdict = none_of(&[(
+                has_hold(machine) && !is_marked && had_choice && could_know,
+                "it is held, and a shrink could take another",
+            )]);
+        } else if served_since.is_some_and(|since| since < decided) && !was_condemned {
+            return verdict
+                .and_then(|()| self.limits(facts, id, decided))
+                .map_err(|why| format!("{} is removed though {why}", id.name));
+        }
+        self.upset = world.now;
         verdict.map_err(|why| format!("{} is removed though {why}", id.name))
     }
 
-    /// The gates of a surge or removal that brings the replacements to `started`, and that has
-    /// `unseen` Machines yet to be created.
-    fn gates(&self, facts: Facts, started: u32, unseen: u32) -> Verdict {
-        let (world, now) = (facts.world, facts.world.now);
-        let soak = facts.duration("soak");
-        let soaked = self.joined.get(&facts.id.0).zip(soak).is_none_or(|(at, soak)| *at + soak <= now);
-        let in_cluster = unseen + facts.siblings().map(|pool| rebuilds(world, Group::Pool(pool.id))).sum::<u32>();
-        let in_site = unseen + world.groups().map(|group| rebuilds(world, group)).sum::<u32>();
-        let is_crowded = self.is_crowded(facts);
-        standing_gates(facts).and(none_of(&[
-            (facts.fails_preflight(), "its replacement would fail preflight"),
-            (facts.canary().is_some_and(|canary| started > canary), "it is not approved"),
-            (soak.is_some() && (!soaked || in_cluster > 1) && !is_crowded, "the Cluster soaks"),
-            (world.site.max_rebuilds.is_some_and(|limit| in_site > limit) && !is_crowded, "the site is busy"),
-        ]))
+    /// The gates that count. Several steps may be decided at once, so these are judged by their sum.
+    fn limits(&mut self, facts: Facts, id: &MachineId, decided: Timestamp) -> Verdict {
+        let revisions: BTreeSet<_> = self.sightings_since(facts.id, decided).map(|seen| seen.unapproved).collect();
+        if let [Some((revision, canary))] = Vec::from_iter(revisions)[..] {
+            let wiped = self.unapproved.entry((facts.id, revision)).or_default();
+            *wiped += 1;
+            ensure(*wiped <= canary + self.shrunk[&facts.id], || "it is not approved".into())?;
+        }
+        if self.upset >= decided || facts.missing() == 0 {
+            return Ok(());
+        }
+        let floor = facts.pool.max_unavailable.max(facts.setting("replace").is_some().into());
+        let counted = || facts.siblings().filter(|pool| !pool.awaits_version());
+        let was_up = !self.history.away.contains_key(&id.name);
+        let lost: u32 = counted().map(|pool| if was_up { pool.missing() } else { pool.unreplaced() }).sum();
+        none_of(&[
+            (facts.budget().is_some_and(|budget| lost > budget), "the budget is overspent"),
+            (was_up && facts.missing() > floor, "the pool's own maxUnavailable is spent"),
+        ])
+        .and(rebuild_limits(facts, 0))
     }
 
-    fn is_excused(&self, facts: Facts) -> bool {
-        facts.world.now < self.upset + GRACE
-    }
-
-    /// Whether something that we do not pace may just have taken what a permit counted on.
-    fn is_crowded(&self, facts: Facts) -> bool {
-        facts.world.now < self.ungated + GRACE
+    fn sightings_since(&self, pool: PoolId, since: Timestamp) -> impl Iterator<Item = &Sighting> {
+        self.sightings.get(&pool).into_iter().flatten().rev().take_while(move |seen| seen.at >= since)
     }
 }
 
-/// The gates that even the removal of a dead Machine waits for.
-fn first_gates(facts: Facts) -> Verdict {
-    let now = facts.world.now;
-    let settle = facts.duration("settle").unwrap_or(SignedDuration::from_secs(30));
+fn paced<'a>(world: &'a World, id: &MachineId) -> Option<Facts<'a>> {
+    let Group::Pool(pool) = id.group else { return None };
+    Some(Facts::of(world, pool)).filter(|facts| facts.is_paced())
+}
+
+/// `soak` and `--max-rebuilds`, for a step that has `unseen` Machines yet to be created.
+fn rebuild_limits(facts: Facts, unseen: u32) -> Verdict {
+    let world = facts.world;
+    let in_cluster = unseen + facts.siblings().map(|pool| rebuilds(world, Group::Pool(pool.id))).sum::<u32>();
+    let in_site = unseen + world.groups().map(|group| rebuilds(world, group)).sum::<u32>();
     none_of(&[
-        (facts.is_held(), "it is held"),
-        (facts.control_plane_is_changing(), "the control plane is changing"),
-        (now < facts.new.marks.rollout.unwrap_or(now) + settle, "the edit has not settled"),
-        (facts.is_outside_window(now) && facts.is_outside_window(now - GRACE), "the window is closed"),
+        (facts.setting("soak").is_some() && in_cluster > 1, "the Cluster soaks"),
+        (world.site.max_rebuilds.is_some_and(|limit| in_site > limit), "the site is busy"),
     ])
-}
-
-fn standing_gates(facts: Facts) -> Verdict {
-    let may_jump_queue = facts.budget_left().is_some() && facts.old_machines().any(|m| m.is_live() && !m.is_serving());
-    first_gates(facts).and(none_of(&[
-        (facts.earlier_pools().any(|earlier| earlier.pool.has_old()) && !may_jump_queue, "an earlier pool still rolls"),
-        (facts.query_is_unmet(), "wait-for is not met"),
-    ]))
 }
 
 /// Nobody waits for an old set's Machine to come up, or for one that has no host to find.
 fn rebuilds(world: &World, group: Group) -> u32 {
     let Group::Pool(pool) = group else { return in_flight(world, group) };
     let facts = Facts::of(world, pool);
-    let abandoned = |id: &&MachineId| {
-        let is_starved = world.phase(id) == Phase::In(Stage::WaitingForHost) && facts.free_hosts() == 0;
-        is_starved
-            || (id.set != facts.new.name
-                && matches!(world.phase(id), Phase::In(_))
-                && world.machine(id).unwrap().is_live())
+    let abandoned = |id: &&MachineId| match world.state_of(id).unwrap() {
+        State::WaitingForHost if facts.free_hosts() == 0 => true,
+        state => state.is_coming() && id.set != facts.new.name,
     };
     facts.in_flight() - count(world.machines(group).iter().filter(abandoned))
 }
 
-fn none_of(closed: &[(bool, &str)]) -> Verdict {
+/// A step is in order if it was so at any moment at which it may have been decided.
+fn any_of<'a>(sightings: impl Iterator<Item = &'a Sighting>, judge: impl Fn(&Sighting) -> Verdict) -> Verdict {
+    sightings
+        .map(judge)
+        .reduce(|latest, earlier| latest.clone().or(earlier).or(latest))
+        .unwrap_or(Err("nobody decided so".into()))
+}
+
+pub fn none_of(closed: &[(bool, &str)]) -> Verdict {
     closed.iter().try_for_each(|(is_closed, why)| ensure(!is_closed, || (*why).into()))
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use pacer_core::forecast::Edit;
-use pacer_core::model::{DeletionOrder, Site, Topology};
+use pacer_core::model::{DeletionOrder, HealthCheck, Selector, Site, Topology, Trigger};
 
 use crate::sites::{Builder, NEW, OLD, control_plane_roll, image, pools};
 
@@ -36,6 +36,17 @@ pub fn site(dice: &mut Rng) -> Site {
 fn cluster(mut builder: Builder, dice: &mut Rng) -> Builder {
     builder = builder.control_plane(pick(dice, &[0, 1, 1, 3]));
     builder.last_cluster().topology = one_in(dice, 6).then(|| Topology { version: OLD.into(), step: None });
+    if one_in(dice, 3) {
+        builder.last_cluster().health_checks.push(HealthCheck {
+            name: "workers".into(),
+            resource_version: String::new(),
+            selector: Selector::default(),
+            trigger: pick(dice, &[Trigger::Always, Trigger::AtMost(1), Trigger::AtMost(2), Trigger::AtMostPercent(40)]),
+            sees_more: dice.bool(),
+            pause_mark: None,
+            has_stopped: false,
+        });
+    }
     let settings: [(u32, &str, &[&str]); 5] = [
         (2, "max-unavailable", &["1", "1", "2", "25%", "50%"]),
         (3, "settle", &["0s", "5s"]),
@@ -57,11 +68,13 @@ fn pool(mut builder: Builder, dice: &mut Rng) -> Builder {
     let from_topology = builder.last_cluster().topology.is_some();
     let pool = builder.last_pool();
     pool.from_topology = from_topology;
-    if one_in(dice, 20) {
+    let is_on_delete = one_in(dice, 20);
+    if is_on_delete {
         (pool.on_delete, pool.max_surge, pool.max_unavailable) = (true, 0, 0);
     }
     let set = &mut pool.sets[0];
     set.deletion_order = pick(dice, &[DeletionOrder::ByName, DeletionOrder::Newest, DeletionOrder::Oldest]);
+    set.moves_machines = !is_on_delete && one_in(dice, 12);
     set.template.kubeadm = dice.bool();
     set.template.claim.as_mut().unwrap().reuses_hosts = surge == 0 && one_in(dice, 6);
     let settings: [(u32, &str, &[&str]); 6] = [
@@ -69,8 +82,8 @@ fn pool(mut builder: Builder, dice: &mut Rng) -> Builder {
         (4, "order", &["1", "2"]),
         (8, "group", &["other"]),
         (4, "replace", &["delete-first", "delete-first-if-no-spare", "delete-first-if-no-spare"]),
-        (10, "canary", &["0", "1", "2"]),
-        (12, "forgive", &["10m"]),
+        (6, "canary", &["0", "1", "2"]),
+        (6, "forgive", &["20s", "1m", "10m", "forever"]),
     ];
     for (odds, setting, values) in settings {
         if one_in(dice, odds) {

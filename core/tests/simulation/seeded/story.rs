@@ -5,10 +5,10 @@ use std::fmt::Write as _;
 
 use jiff::Timestamp;
 use pacer_core::forecast::PoolId;
-use pacer_core::forecast::world::{Change, Phase, World};
-use pacer_core::model::{Machine, SetBy};
+use pacer_core::forecast::world::{Change, World};
+use pacer_core::model::{Check, Machine};
 use pacer_core::names::PREFIX;
-use pacer_core::plan::{Plan, Report};
+use pacer_core::plan::{ClosedGate, Plan, Report};
 
 use crate::sites::{START, pools};
 
@@ -28,7 +28,7 @@ impl Story {
         let host = |host: usize| format!("{}{}", world.site.hosts[host].name, role(world, host));
         let machines = |machines: &[Machine]| {
             let state = |m: &Machine| {
-                if m.is_serving() {
+                if m.is_available() {
                     ""
                 } else if m.is_live() {
                     " (not Available)"
@@ -44,9 +44,10 @@ impl Story {
             let class = if cluster.topology.is_some() { " under ClusterClass" } else { "" };
             let plane = machines(&cluster.control_plane.as_ref().unwrap().machines);
             lines.push(format!(
-                "Cluster {}{class} {}, control plane on [{plane}]",
+                "Cluster {}{class} {}, control plane on [{plane}], {:?}",
                 cluster.name,
-                settings(&cluster.annotations)
+                settings(&cluster.annotations),
+                cluster.health_checks
             ));
             for pool in &cluster.pools {
                 let strategy = if pool.on_delete {
@@ -65,6 +66,7 @@ impl Story {
                     let (claim, version) =
                         (set.template.claim.as_ref().unwrap(), set.template.version.as_ref().unwrap());
                     let reuse = if claim.reuses_hosts { ", reusing hosts," } else { "" };
+                    let version = format!("{version}{}", if set.moves_machines { ", in place," } else { "" });
                     lines.push(format!(
                         "    {} of {} at {version}{reuse} on [{}] from hosts with [{}]",
                         set.name,
@@ -90,14 +92,25 @@ impl Story {
                 let permit = marks.permit.map(|permit| format!(", permit {}", permit.replicas)).unwrap_or_default();
                 format!("{name} {count}{ask}{permit}")
             }
-            Change::Machine(id, phase) => {
+            Change::Moved(id) => format!("  {}: moved", id.name),
+            Change::HealthCheck(cluster) => format!("{:?}", world.site.clusters[*cluster].health_checks),
+            Change::Machine(id, state) => {
                 let machine = world.machine(id);
                 let host = machine.and_then(|m| m.host).map(|host| format!(" on h{host}")).unwrap_or_default();
-                let mark =
-                    if machine.is_some_and(|m| m.delete_mark == Some(SetBy::Us)) { ", marked by us" } else { "" };
-                let phase =
-                    if let Phase::In(stage) = phase { stage.to_string() } else { format!("{phase:?}").to_lowercase() };
-                format!("  {}: {phase}{host}{mark}", id.name)
+                let marks = machine
+                    .into_iter()
+                    .flat_map(|m| [("delete", m.delete_mark), ("skip", m.skip_mark), ("remediate", m.remediate_mark)]);
+                let marks: Vec<_> = marks.filter_map(|(mark, by)| Some(format!(", {mark} by {:?}", by?))).collect();
+                let check = machine
+                    .filter(|m| m.check != Check::Passed)
+                    .map(|m| format!(", {:?}", m.check))
+                    .unwrap_or_default();
+                format!(
+                    "  {}: {}{host}{check}{}",
+                    id.name,
+                    state.map_or("gone".into(), |state| state.to_string()),
+                    marks.concat()
+                )
             }
             _ => return,
         };
@@ -107,7 +120,9 @@ impl Story {
     pub fn tell_holds(&mut self, world: &World, plan: &Plan) {
         for id in pools(&world.site) {
             let Report::Paced { held, .. } = &plan.clusters[id.0].pools[id.1].report else { continue };
-            let state = held.as_ref().map_or("not held".into(), |hold| format!("held: {}", hold.reason()));
+            let state = held.as_ref().map_or("not held".into(), |held| {
+                format!("held: {:?}", held.gates().iter().map(ClosedGate::reason).collect::<Vec<_>>())
+            });
             if self.holds.insert(id, state.clone()).as_ref() != Some(&state) {
                 self.line(world.now, &format!("{} is {state}", world.pool(id).name));
             }

@@ -1,20 +1,20 @@
 //! Cluster API's own checks before it creates a Machine, repeated here.
 
-use crate::model::{Cluster, ControlPlane, Template};
+use crate::model::{Cluster, ControlPlane, Pool, Template};
 use crate::text::plain;
 use crate::version::Version;
 
 const MAX_MINOR_SKEW: u64 = 3;
 
 /// Why a set with this template cannot create a Machine now.
-pub fn failures(cluster: &Cluster, template: &Template) -> Vec<String> {
+pub fn failures(cluster: &Cluster, pool: &Pool, template: &Template) -> Vec<String> {
     let mut failures: Vec<_> = template.missing.iter().map(|name| format!("{name} does not exist")).collect();
     let skips = |check: &str| template.skipped_checks.iter().any(|skipped| skipped == check);
     if let Some(plane) = cluster.control_plane.as_ref().filter(|_| !skips("All"))
         && let Some(version) = &plane.version
     {
         let unstable = instability(cluster, plane, version).map(|why| format!("{} {} {why}", plane.kind, plane.name));
-        let checks = [("ControlPlaneIsStable", unstable)].into_iter().chain(skews(cluster, template, version));
+        let checks = [("ControlPlaneIsStable", unstable)].into_iter().chain(skews(cluster, pool, template, version));
         let failing = checks.filter(|(check, _)| !skips(check));
         failures.extend(failing.filter_map(|(check, why)| Some(format!("{} ({check})", why?))));
     }
@@ -39,7 +39,7 @@ fn instability(cluster: &Cluster, plane: &ControlPlane, version: &str) -> Option
     upgrade(plane)
 }
 
-fn skews(cluster: &Cluster, template: &Template, plane: &str) -> Vec<(&'static str, Option<String>)> {
+fn skews(cluster: &Cluster, pool: &Pool, template: &Template, plane: &str) -> Vec<(&'static str, Option<String>)> {
     let Some(worker) = &template.version else {
         return Vec::new();
     };
@@ -50,6 +50,7 @@ fn skews(cluster: &Cluster, template: &Template, plane: &str) -> Vec<(&'static s
         // Upstream stops at a version that it cannot parse, unless every check is skipped.
         return vec![("All", Some(versus("cannot be compared with")))];
     };
+    let follows_topology = cluster.topology.is_some() && pool.pinned_version.is_none();
     vec![
         ("KubernetesVersionSkew", (ours > theirs).then(|| versus("is newer than"))),
         (
@@ -57,6 +58,6 @@ fn skews(cluster: &Cluster, template: &Template, plane: &str) -> Vec<(&'static s
             (theirs.saturating_sub(ours) > MAX_MINOR_SKEW).then(|| versus("is more than 3 minors behind")),
         ),
         ("KubeadmVersionSkew", (template.kubeadm && ours != theirs).then(|| versus("has another minor than"))),
-        ("ControlPlaneVersionSkew", (cluster.topology.is_some() && worker != plane).then(|| versus("is not yet"))),
+        ("ControlPlaneVersionSkew", (follows_topology && worker != plane).then(|| versus("is not yet"))),
     ]
 }

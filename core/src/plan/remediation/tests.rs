@@ -1,22 +1,20 @@
-use jiff::{Timestamp, ToSpan};
-
-use crate::model::{Cluster, Machine, MachineSet, Pool, SetBy, Site};
 use crate::names::{ENABLED, FORGIVE};
-use crate::plan::{Write, plan};
+use crate::plan::tests::build::*;
 
 const US: Option<SetBy> = Some(SetBy::Us);
 const ANOTHER: Option<SetBy> = Some(SetBy::Another);
 
-fn ago(minutes: i64) -> Timestamp {
-    Timestamp::constant(1_800_000_000, 0) - minutes.minutes()
-}
-
 fn healthy() -> Machine {
-    Machine { joined: true, available_since: Some(ago(900)), ..Machine::default() }
+    Machine::serving("m".into(), ago(900))
 }
 
 fn down_for(minutes: i64) -> Machine {
-    Machine { joined: true, unhealthy_since: Some(ago(minutes)), ..Machine::default() }
+    Machine {
+        node: Node::NotReady(ago(minutes)),
+        available_since: None,
+        unavailable_since: Some(ago(minutes)),
+        ..healthy()
+    }
 }
 
 fn skipped(machine: Machine) -> Machine {
@@ -70,9 +68,9 @@ fn a_machine_is_skipped_for_the_forgiven_time_and_then_remediated() {
 fn forever_is_set_before_any_fault_but_not_before_the_node_joins() {
     assert_eq!(writes("forever", healthy()), "+skip");
     assert_eq!(writes("forever", skipped(down_for(800))), "");
-    assert_eq!(writes("forever", Machine { node_unseen: true, ..Machine::default() }), "");
+    assert_eq!(writes("forever", Machine::default()), "");
     // A move loses the status.
-    assert_eq!(writes("forever", skipped(Machine { node_unseen: true, ..Machine::default() })), "");
+    assert_eq!(writes("forever", skipped(Machine { node: Node::Unknown, node_name: None, ..down_for(1) })), "");
 }
 
 #[test]
@@ -86,41 +84,49 @@ fn recovery_a_longer_time_and_opting_out_each_take_our_marks_back() {
 }
 
 #[test]
-fn the_annotations_of_others_stand_and_prevail() {
+fn anothers_skip_stands() {
     for forgive in ["", "1m", "1h", "forever"] {
         assert_eq!(writes(forgive, Machine { skip_mark: ANOTHER, ..down_for(5) }), "");
-        assert_eq!(writes(forgive, Machine { remediate_mark: ANOTHER, ..skipped(down_for(5)) }), "-skip");
     }
 }
 
 #[test]
-fn a_lost_connection_neither_starts_nor_spends_forgiveness() {
-    let unseen = || Machine { joined: true, node_unseen: true, ..Machine::default() };
-    assert_eq!(writes("1m", unseen()), "");
+fn a_providers_request_for_remediation_does_not_end_forgiveness() {
+    let asked = |machine| Machine { remediate_mark: ANOTHER, ..skipped(machine) };
+    assert_eq!(writes("forever", asked(down_for(5))), "");
+    assert_eq!(writes("forever", asked(Machine { check: Check::Outdated, ..healthy() })), "");
+    assert_eq!(writes("1h", asked(down_for(5))), "");
+    assert_eq!(writes("1h", asked(down_for(60))), "-skip");
+}
+
+#[test]
+fn a_lost_connection_spends_no_forgiveness_and_its_return_finds_the_machine_skipped() {
+    let unseen = || Machine { node: Node::Unknown, ..down_for(5) };
+    assert_eq!(writes("1m", unseen()), "+skip");
     assert_eq!(writes("1m", skipped(unseen())), "");
-    assert_eq!(writes("1m", Machine { remediate_mark: US, ..unseen() }), "-remediate");
+    assert_eq!(writes("1m", Machine { remediate_mark: US, ..unseen() }), "+skip -remediate");
     assert_eq!(writes_in(Cluster { disconnected: true, ..cluster("1m", skipped(down_for(3))) }), "");
     assert_eq!(writes_in(Cluster { connected_since: Some(ago(1)), ..cluster("1h", down_for(180)) }), "+skip");
 }
 
 #[test]
 fn pressure_is_forgiven_but_never_hastened() {
-    assert_eq!(writes("1h", Machine { under_pressure: true, ..down_for(5) }), "+skip");
-    assert_eq!(writes("1h", Machine { under_pressure: true, ..skipped(down_for(90)) }), "-skip");
+    assert_eq!(writes("1h", Machine { node: Node::UnderPressure(ago(5)), ..down_for(5) }), "+skip");
+    assert_eq!(writes("1h", Machine { node: Node::UnderPressure(ago(90)), ..skipped(down_for(90)) }), "-skip");
 }
 
 #[test]
 fn a_health_check_that_was_first_can_take_its_verdict_back() {
-    assert_eq!(writes("forever", Machine { condemned: true, ..skipped(down_for(5)) }), "-skip");
-    assert_eq!(writes("forever", Machine { check_outdated: true, ..skipped(healthy()) }), "-skip");
+    assert_eq!(writes("forever", Machine { check: Check::Condemned, ..skipped(down_for(5)) }), "-skip");
+    assert_eq!(writes("forever", Machine { check: Check::Outdated, ..skipped(healthy()) }), "-skip");
 }
 
 #[test]
 fn what_cannot_be_read_costs_no_machine() {
     assert_eq!(writes("6 huors", skipped(down_for(90))), "");
     for forgive in ["", "1h"] {
-        let unreadable = vec!["Cluster prod is forbidden".to_owned()];
-        assert_eq!(writes_in(Cluster { unreadable, ..cluster(forgive, skipped(down_for(90))) }), "");
+        let problems = vec![Problem::Unreadable("Cluster prod is forbidden".to_owned())];
+        assert_eq!(writes_in(Cluster { problems, ..cluster(forgive, skipped(down_for(90))) }), "");
     }
 }
 
@@ -155,4 +161,57 @@ fn a_misspelt_key_or_an_ambiguous_time_costs_no_machine() {
     for ambiguous in ["0", "0s", "6M"] {
         assert_eq!(writes(ambiguous, down_for(90)), "+skip");
     }
+}
+
+fn check(trigger: Trigger) -> HealthCheck {
+    let (name, resource_version, selector) = ("check".into(), String::new(), Selector::default());
+    HealthCheck { name, resource_version, selector, trigger, sees_more: false, pause_mark: None, has_stopped: false }
+}
+
+#[test]
+fn a_timed_skip_is_set_in_advance_unless_the_check_would_miss_something() {
+    let under = |check, machine| writes_in(Cluster { health_checks: vec![check], ..cluster("1h", machine) });
+    assert_eq!(under(check(Trigger::Always), healthy()), "+skip");
+    assert_eq!(under(check(Trigger::AtMost(2)), skipped(down_for(60))), "+remediate -skip");
+    assert_eq!(under(check(Trigger::AtMostPercent(40)), healthy()), "");
+    assert_eq!(under(HealthCheck { sees_more: true, ..check(Trigger::Always) }, healthy()), "");
+}
+
+#[test]
+fn a_node_that_has_yet_to_become_ready_is_never_hastened() {
+    assert_eq!(writes("2m", Machine { unavailable_since: None, ..skipped(down_for(5)) }), "-skip");
+}
+
+#[test]
+fn a_hold_keeps_the_health_check_off_its_machine_at_rest_too() {
+    assert_eq!(site([pool("a", 1, (0, 1), "", "H").at_rest()]).marks(), "a-new-0 +skip-remediation");
+    let mut dead = pool("a", 1, (0, 1), "O", "").with("forgive", "1m").holding(0, "dba", "");
+    dead.sets[0].machines[0].skip_mark = US;
+    assert_eq!(site([dead]).marks(), "");
+}
+
+/// Six Machines under a check that allows two to be unhealthy. The first `skipped` have our skip.
+fn outage(letters: &str, forgive: &str, skipped: usize, check: impl FnOnce(&mut HealthCheck)) -> String {
+    let mut pool = pool("a", 6, (0, 1), "", letters).with("forgive", forgive);
+    pool.sets[1].machines[..skipped].iter_mut().for_each(|machine| machine.skip_mark = US);
+    let mut limit = HealthCheck { sees_more: true, ..self::check(Trigger::AtMost(2)) };
+    check(&mut limit);
+    site([pool]).cluster(|cluster| cluster.health_checks.push(limit)).marks()
+}
+
+#[test]
+fn a_check_is_paused_before_our_skips_could_defeat_its_trigger() {
+    assert_eq!(outage("OOSSSS", "1h", 1, |_| {}), "a-new-1 +skip-remediation");
+    assert_eq!(outage("OOOSSS", "1h", 0, |_| {}), "check +paused");
+    assert_eq!(outage("OOOSSS", "1h", 2, |check| check.pause_mark = US), "");
+    let stopped = |check: &mut HealthCheck| (check.pause_mark, check.has_stopped) = (US, true);
+    assert_eq!(outage("OOOSSS", "1h", 2, stopped), "a-new-2 +skip-remediation");
+    assert_eq!(outage("OOOOSS", "1m", 4, stopped), "", "forgiveness has ended, and the outage has not");
+    assert!(outage("OOSSSS", "1m", 2, stopped).starts_with("check -paused, a-new-0 +remediate-machine"));
+}
+
+#[test]
+fn a_check_from_which_we_hide_nothing_is_left_to_itself() {
+    assert!(!outage("OOOOSS", "1m", 0, |_| {}).contains("check"));
+    assert_eq!(outage("SSSSSS", "1h", 0, |check| check.pause_mark = ANOTHER), "");
 }

@@ -1,38 +1,23 @@
-//! Why a pool waits. The condition, the Event, the metric label and `status` all come from this.
+//! A closed gate, with its numbers. The condition, the Event, the metric label and `status` all come from this.
 
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::spares::RuledOut;
-use crate::settings::Place;
-use crate::text::{counted, duration, plain, some_of, time};
+use super::facts::RuledOut;
+use super::reason::Reason;
+use crate::model::Problem;
+use crate::settings::{Mistake, Place};
+use crate::text::{Untrusted, counted, duration, some_of, time};
 
-/// The gates, in the order in which they are reported. A variant's name is the condition's reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Reason {
-    InvalidSetting,
-    CannotRead,
-    HeldByOperator,
-    ControlPlaneBusy,
-    PreflightFailing,
-    Settling,
-    WaitingForPool,
-    OutsideWindow,
-    AwaitingApproval,
-    Soaking,
-    GateClosed,
-    BudgetSpent,
-    SiteBusy,
-    NoSpareHost,
-    SurgeFull,
-}
-
-/// A closed gate with its numbers. Its message has no countdown, so it needs no rewriting.
+/// Its message has no countdown, so it needs no rewriting.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Hold {
-    InvalidSetting(Vec<String>),
-    CannotRead(Vec<String>),
+pub enum ClosedGate {
+    NotEnforced(Vec<Problem>),
+    CannotWrite(String),
+    InvalidSetting(Vec<Mistake>),
+    CannotRead(Vec<Problem>),
+    ClusterUnreachable,
     HeldByOperator(Vec<Holder>),
     /// The step would take a Machine that is forgiven, or take another beside it.
     Forgiven {
@@ -44,6 +29,7 @@ pub enum Hold {
         set: String,
         failures: Vec<String>,
     },
+    SetPaused(String),
     Settling {
         settle: SignedDuration,
         until: Timestamp,
@@ -67,7 +53,7 @@ pub enum Hold {
         until: Option<Timestamp>,
     },
     GateClosed {
-        query: String,
+        query: Untrusted,
         why: String,
     },
     BudgetSpent {
@@ -89,6 +75,8 @@ pub enum Hold {
         hosts: RuledOut,
         for_surge: bool,
     },
+    /// `replace: delete-first` forbids the surge that Cluster API asks for, and it rolls no further by itself.
+    NoSurge,
     SurgeFull {
         size: u32,
         replicas: u32,
@@ -99,53 +87,23 @@ pub enum Hold {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holder {
-    pub who: String,
-    pub why: String,
+    pub who: Untrusted,
+    pub why: Untrusted,
     pub place: Place,
     pub object: String,
 }
 
-impl Reason {
-    pub const ALL: [Self; 15] = [
-        Self::InvalidSetting,
-        Self::CannotRead,
-        Self::HeldByOperator,
-        Self::ControlPlaneBusy,
-        Self::PreflightFailing,
-        Self::Settling,
-        Self::WaitingForPool,
-        Self::OutsideWindow,
-        Self::AwaitingApproval,
-        Self::Soaking,
-        Self::GateClosed,
-        Self::BudgetSpent,
-        Self::SiteBusy,
-        Self::NoSpareHost,
-        Self::SurgeFull,
-    ];
-
-    /// Whether a person chose this wait, so that its length is no sign of a stall.
-    pub fn is_chosen(self) -> bool {
-        matches!(
-            self,
-            Self::HeldByOperator
-                | Self::Settling
-                | Self::WaitingForPool
-                | Self::OutsideWindow
-                | Self::AwaitingApproval
-                | Self::Soaking
-        )
-    }
-}
-
-impl Hold {
+impl ClosedGate {
     pub fn reason(&self) -> Reason {
         match self {
+            Self::NotEnforced(_) => Reason::NotEnforced,
+            Self::CannotWrite(_) => Reason::CannotWrite,
+            Self::ClusterUnreachable => Reason::ClusterUnreachable,
             Self::InvalidSetting(_) => Reason::InvalidSetting,
             Self::CannotRead(_) => Reason::CannotRead,
             Self::HeldByOperator(_) | Self::Forgiven { .. } => Reason::HeldByOperator,
             Self::ControlPlaneBusy(_) => Reason::ControlPlaneBusy,
-            Self::PreflightFailing { .. } => Reason::PreflightFailing,
+            Self::PreflightFailing { .. } | Self::SetPaused(_) => Reason::PreflightFailing,
             Self::Settling { .. } => Reason::Settling,
             Self::WaitingForPool { .. } => Reason::WaitingForPool,
             Self::OutsideWindow { .. } => Reason::OutsideWindow,
@@ -155,39 +113,40 @@ impl Hold {
             Self::BudgetSpent { .. } | Self::PoolShort { .. } => Reason::BudgetSpent,
             Self::SiteBusy { .. } => Reason::SiteBusy,
             Self::NoSpareHost { .. } => Reason::NoSpareHost,
-            Self::SurgeFull { .. } => Reason::SurgeFull,
+            Self::SurgeFull { .. } | Self::NoSurge => Reason::SurgeFull,
         }
     }
 }
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-impl fmt::Display for Hold {
+impl fmt::Display for ClosedGate {
+    #[expect(clippy::too_many_lines, reason = "one message for each gate")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::InvalidSetting(problems) | Self::CannotRead(problems) => {
-                write!(f, "{}.", sentences(problems))
+            Self::NotEnforced(problems) | Self::CannotRead(problems) => write!(f, "{}.", sentences(problems)),
+            Self::CannotWrite(why) => write!(f, "{why}."),
+            Self::InvalidSetting(mistakes) => write!(f, "{}.", sentences(mistakes)),
+            Self::ClusterUnreachable => f.write_str(
+                "Cluster API cannot reach the workload cluster, so nobody can tell which Nodes are well. No Machine is removed until it can.",
+            ),
+            Self::SetPaused(set) => {
+                write!(f, "MachineSet {set} creates and deletes nothing until its cluster.x-k8s.io/paused is removed.")
             }
             Self::HeldByOperator(holders) => {
                 write!(f, "Held by {}. The rollout goes on when every hold is released.", some_of(holders))
             }
             Self::Forgiven { machine, until } => {
                 let until =
-                    if *until == Timestamp::MAX { "for ever".to_owned() } else { format!("until {}", time(*until)) };
+                    if *until == Timestamp::MAX { String::new() } else { format!(" until {}", time(*until)) };
                 write!(
                     f,
-                    "Machine {machine} is unhealthy and forgiven {until}. Mend it, delete it, or shorten capi-pacer.io/forgive."
+                    "Machine {machine} is not serving, and is forgiven{until}. Fix it, delete it, or shorten capi-pacer.io/forgive."
                 )
             }
             Self::ControlPlaneBusy(why) => write!(f, "{why}. Workers go on when it is idle."),
             Self::PreflightFailing { set, failures } => {
                 write!(
                     f,
-                    "MachineSet {set} could not create a replacement: {}. Mend that, or revert the change.",
+                    "MachineSet {set} could not create a replacement: {}. Fix that, or revert the change.",
                     failures.join("; ")
                 )
             }
@@ -219,12 +178,12 @@ impl fmt::Display for Hold {
                 write!(f, "A rebuild is under way in the Cluster. The next starts {} after it ends.", duration(*soak))
             }
             Self::GateClosed { query, why } => {
-                write!(f, "wait-for \"{}\" is not met: {why}.", plain(query))
+                write!(f, "wait-for \"{query}\" is not met: {why}.")
             }
             Self::BudgetSpent { missing, workers, budget, pools } => {
                 write!(
                     f,
-                    "{missing} of the Cluster's {workers} workers are missing or not Available, and max-unavailable allows {budget}"
+                    "{missing} of the Cluster's {workers} workers are missing, not Available or about to go, and max-unavailable allows {budget}"
                 )?;
                 if !pools.is_empty() {
                     write!(f, ": {}", some_of(pools))?;
@@ -252,6 +211,9 @@ impl fmt::Display for Hold {
                 let or_else = if *for_surge { ", or set capi-pacer.io/replace: delete-first-if-no-spare" } else { "" };
                 write!(f, ". {hosts}. Add or free a host{or_else}.")
             }
+            Self::NoSurge => f.write_str(
+                "The pool has capi-pacer.io/replace: delete-first, so it does not surge. It deletes nothing while it is paused.",
+            ),
             Self::SurgeFull { size, replicas, max_surge, deleting } => {
                 write!(
                     f,
@@ -270,13 +232,14 @@ impl fmt::Display for Hold {
 
 impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} on {} {}", plain(&self.who), self.place, self.object)?;
-        if self.why.is_empty() { Ok(()) } else { write!(f, " (\"{}\")", plain(&self.why)) }
+        write!(f, "{} on {} {}", self.who, self.place, self.object)?;
+        if self.why.is("") { Ok(()) } else { write!(f, " (\"{}\")", self.why) }
     }
 }
 
-fn sentences(all: &[String]) -> String {
+fn sentences(all: &[impl ToString]) -> String {
     const MOST: usize = 3;
+    let all: Vec<_> = all.iter().map(ToString::to_string).collect();
     match all.split_at_checked(MOST) {
         Some((shown, rest)) if !rest.is_empty() => {
             format!("{}. And {} more", shown.join(". "), rest.len())

@@ -1,0 +1,136 @@
+//! The site's distinct claims on hosts, and which hosts each could take.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use crate::model::{Claim, Host, HostFault, HostPhase, Machine, Provider, Selector, Site};
+
+/// Claims that fit the same hosts count as one.
+pub struct Claims<'a> {
+    hosts: &'a [Host],
+    distinct: Vec<(&'a Claim, OnceCell<RuledOut>)>,
+    by_key: BTreeMap<Key<'a>, ClaimId>,
+    /// The owners for which hosts are or will be kept. Only their names tell claims apart.
+    keepers: BTreeSet<&'a str>,
+}
+
+type Key<'a> = (Provider, Option<&'a str>, &'a Selector, Option<&'a str>);
+
+/// A host that is free or on its way back, as the claims that could take it.
+pub type Claimants = Vec<ClaimId>;
+
+/// One of the site's [`Claims`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClaimId(usize);
+
+/// A claim's inventory, counted by why each host is no spare.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuledOut {
+    pub selector: Selector,
+    causes: BTreeMap<Cause, u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    InUse,
+    OtherLabels,
+    Fault(HostFault),
+    Reserved,
+    NotReady,
+    Owed,
+}
+
+impl<'a> Claims<'a> {
+    pub fn of(site: &'a Site) -> Self {
+        let claims = site.clusters.iter().flat_map(|cluster| {
+            let sets = cluster.pools.iter().flat_map(|pool| &pool.sets);
+            let plane = cluster.control_plane.iter().flat_map(|plane| &plane.claim);
+            sets.flat_map(|set| &set.template.claim).chain(plane)
+        });
+        let reusing = claims.clone().filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.as_str());
+        let keepers = site.hosts.iter().filter_map(|host| host.reserved_for.as_deref()).chain(reusing).collect();
+        let mut all = Self { hosts: &site.hosts, distinct: Vec::new(), by_key: BTreeMap::new(), keepers };
+        for claim in claims {
+            all.by_key.entry(all.key(claim)).or_insert_with(|| {
+                all.distinct.push((claim, OnceCell::new()));
+                ClaimId(all.distinct.len() - 1)
+            });
+        }
+        all
+    }
+
+    pub fn id(&self, claim: &'a Claim) -> ClaimId {
+        self.by_key[&self.key(claim)]
+    }
+
+    /// The host that a Machine, made from `claim`, will give back.
+    pub fn freed_by(&self, machine: &Machine, claim: Option<&Claim>) -> Option<Claimants> {
+        let kept_for = claim.filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.as_str());
+        Some(self.claimants(self.hosts.get(machine.host?)?, kept_for))
+    }
+
+    /// The hosts that are free now.
+    pub fn free(&self) -> impl Iterator<Item = Claimants> {
+        let free = self.hosts.iter().filter(|host| host.is_free());
+        free.map(|host| self.claimants(host, host.reserved_for.as_deref()))
+    }
+
+    pub fn ruled_out(&self, id: ClaimId) -> RuledOut {
+        let (claim, known) = &self.distinct[id.0];
+        known.get_or_init(|| RuledOut::of(claim, self.hosts)).clone()
+    }
+
+    fn claimants(&self, host: &Host, reserved_for: Option<&str>) -> Claimants {
+        (0..self.distinct.len()).filter(|&id| self.distinct[id].0.fits(host, reserved_for)).map(ClaimId).collect()
+    }
+
+    fn key(&self, claim: &'a Claim) -> Key<'a> {
+        let keeper = self.keepers.get(claim.owner.as_str()).copied();
+        (claim.provider, claim.namespace.as_deref(), &claim.selector, keeper)
+    }
+}
+
+impl RuledOut {
+    fn of(claim: &Claim, hosts: &[Host]) -> Self {
+        let mut causes = BTreeMap::new();
+        for host in hosts.iter().filter(|host| claim.sees(host)) {
+            let cause = match host.fault {
+                _ if !host.in_use && !claim.selector.matches(&host.labels) => Cause::OtherLabels,
+                Some(fault) => Cause::Fault(fault),
+                None if host.in_use => Cause::InUse,
+                None if !claim.fits(host, host.reserved_for.as_deref()) => Cause::Reserved,
+                None if host.phase != HostPhase::Available => Cause::NotReady,
+                None => Cause::Owed,
+            };
+            *causes.entry(cause).or_default() += 1;
+        }
+        Self { selector: claim.selector.clone(), causes }
+    }
+}
+
+impl fmt::Display for RuledOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.causes.is_empty() {
+            return f.write_str("The inventory has no hosts");
+        }
+        write!(f, "Of {}", crate::text::counted(self.causes.values().sum(), "host"))?;
+        for (position, (cause, hosts)) in self.causes.iter().enumerate() {
+            let cause = match cause {
+                Cause::InUse => "in use",
+                Cause::OtherLabels => "not matching the selector",
+                Cause::Fault(HostFault::Deleting) => "being deleted",
+                Cause::Fault(HostFault::Unhealthy) => "marked unhealthy",
+                Cause::Fault(HostFault::InError) => "in error",
+                Cause::Fault(HostFault::Paused) => "paused",
+                Cause::Fault(HostFault::Detached) => "detached",
+                Cause::Fault(HostFault::InMaintenance) => "in maintenance",
+                Cause::Reserved => "kept for another pool's reuse",
+                Cause::NotReady => "not yet available",
+                Cause::Owed => "owed to other Machines",
+            };
+            write!(f, "{} {hosts} {cause}", if position == 0 { ":" } else { "," })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! What a snapshot amounts to, before anything is decided.
+
+mod claims;
+mod machine;
+mod pool;
+pub mod preflight;
+
+pub use claims::{ClaimId, Claimants, Claims, RuledOut};
+pub use machine::{MachineFacts, Priority, Protection, forgiveness_ends};
+pub use pool::{PoolFacts, Role, SetFacts};

@@ -1,0 +1,125 @@
+//! A pool as one plan sees it: its settings, its sets, and what we may do to it.
+
+use super::{ClaimId, Claims, MachineFacts, preflight};
+use crate::model::{Cluster, Machine, MachineSet, Pool, Problem, State, count};
+use crate::plan::clock::Clock;
+use crate::settings::Settings;
+
+pub struct PoolFacts<'a> {
+    pub cluster: &'a Cluster,
+    pub pool: &'a Pool,
+    pub settings: Settings,
+    pub role: Role,
+    pub rolling: bool,
+    /// Cluster API would create a Machine of the new set now.
+    pub can_build: bool,
+    /// As the pool's: the last is the new set.
+    pub sets: Vec<SetFacts<'a>>,
+}
+
+pub struct SetFacts<'a> {
+    pub set: &'a MachineSet,
+    /// Its replicas, with the Machines that were moved to it in place and are about to get one.
+    pub replicas: u32,
+    /// In the order in which its controller gives them up.
+    pub live: Vec<MachineFacts<'a>>,
+    /// Its Machines that have yet to claim a host.
+    pub hostless: u32,
+    /// Its Machines that have given their hosts back, and will be gone in a moment.
+    pub released: u32,
+    /// An old set cannot fill a replica once its templates are gone, or its version is too old.
+    pub can_fill: bool,
+    pub claim: Option<ClaimId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Paced,
+    /// Our marks are removed from it.
+    Unpaced,
+    /// Its sets may not show what Cluster API will do next, so its permits are revoked.
+    Suspended,
+    /// Another manager's. It is only counted.
+    Ignored,
+}
+
+impl<'a> PoolFacts<'a> {
+    pub fn of(cluster: &'a Cluster, pool: &'a Pool, defaults: &Settings, claims: &Claims<'a>, clock: &Clock) -> Self {
+        let settings = defaults.for_pool(pool);
+        let passes_preflight = |set: &MachineSet| preflight::failures(cluster, pool, &set.template).is_empty();
+        let sets = pool.sets.iter().enumerate().map(|(index, set)| {
+            let (is_new, claim) = (index + 1 == pool.sets.len(), set.template.claim.as_ref());
+            let facts = |machine| MachineFacts::of(cluster, pool, &settings, set, machine, clock);
+            let live: Vec<_> = set.deletion_order().into_iter().map(facts).collect();
+            let updating = count(live.iter().filter(|live| is_new && live.state == State::UpdatingInPlace));
+            let is_released = |machine: &&Machine| machine.state(cluster, claim) == State::Released;
+            SetFacts {
+                set,
+                replicas: count(&live).clamp(set.replicas, set.replicas.saturating_add(updating)),
+                hostless: count(live.iter().filter(|live| live.machine.lacks_host())),
+                released: count(set.machines.iter().filter(is_released)),
+                can_fill: is_new || (!pool.on_delete && passes_preflight(set)),
+                claim: claim.map(|claim| claims.id(claim)),
+                live,
+            }
+        });
+        let sets = sets.collect();
+        let can_build = !cluster.freezes(pool)
+            && pool.new_set().is_some_and(|new| !new.paused && (settings.skip.preflight || passes_preflight(new)));
+        Self { cluster, pool, settings, role: Role::of(cluster, pool), rolling: pool.is_rolling(), can_build, sets }
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &MachineFacts<'a>> {
+        self.sets.iter().flat_map(|set| &set.live)
+    }
+
+    pub fn is_new(&self, set: usize) -> bool {
+        set + 1 == self.sets.len()
+    }
+
+    /// Whether this pool has a rollout that `later` must wait for.
+    pub fn precedes(&self, later: &Self) -> bool {
+        self.settings.order < later.settings.order
+            && self.settings.group == later.settings.group
+            && self.pool.is_enabled()
+            && (self.rolling || self.pool.behind)
+            && !self.cluster.awaits_version(self.pool)
+    }
+
+    /// Whether Cluster API would go on with its rollout by itself.
+    pub fn rolls_unaided(&self) -> bool {
+        let is_paused = self.pool.paused || self.pool.sets.iter().any(|set| set.paused);
+        self.rolling && !is_paused && !self.pool.on_delete
+    }
+
+    /// Whether it does so by deleting and creating Machines, so that we know what it will ask for next.
+    pub fn rolls_by_replacement(&self) -> bool {
+        self.rolls_unaided() && !self.pool.updates_in_place()
+    }
+}
+
+impl SetFacts<'_> {
+    /// Deleting ones included.
+    pub fn machines(&self) -> u32 {
+        count(&self.set.machines)
+    }
+
+    /// How many of `live` the set is already too small for. Its controller has chosen them.
+    pub fn surplus(&self) -> usize {
+        self.live.len().saturating_sub(self.replicas as usize)
+    }
+}
+
+impl Role {
+    pub fn of(cluster: &Cluster, pool: &Pool) -> Self {
+        if pool.out_of_scope {
+            Self::Ignored
+        } else if cluster.freezes(pool) || pool.behind || cluster.problems.contains(&Problem::Loading) {
+            Self::Suspended
+        } else if pool.is_enabled() {
+            Self::Paced
+        } else {
+            Self::Unpaced
+        }
+    }
+}

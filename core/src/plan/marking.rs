@@ -1,0 +1,106 @@
+//! The writes that bring a pool's sets and victims in line with what was decided. An unchanged value
+//! is not written, so a held pool is silent.
+
+use jiff::SignedDuration;
+
+use super::clock::Clock;
+use super::facts::{MachineFacts, Protection, Role};
+use super::intent::{Intent, SetIntent};
+use super::schedule::Decision;
+use super::write::{SetWrite, Write};
+use crate::marks::{Marks, Permit, Size};
+use crate::model::SetBy;
+use crate::names::DELETE_MACHINE;
+
+/// Too short to outlive a dead leader by much. A live one renews it for as long as the gates stay open.
+pub const PERMIT_LIFE: SignedDuration = SignedDuration::from_secs(15);
+const RENEW_BEFORE: SignedDuration = SignedDuration::from_secs(8);
+
+pub fn writes(pool: &Intent, decision: &Decision, clock: &Clock) -> Vec<Write> {
+    let facts = pool.facts;
+    if facts.role == Role::Ignored {
+        return Vec::new();
+    }
+    // The victim is marked before the write that takes it, and unmarked only once its permit is gone.
+    let mut writes = Vec::new();
+    if facts.role != Role::Suspended && !decision.revoked && !facts.cluster.is_miscounted() {
+        writes.extend(pool.sets.iter().flat_map(|set| victim_marks(set, decision)));
+    }
+    for (index, intent) in pool.sets.iter().enumerate().rev() {
+        let (set, lowered) = (intent.facts.set, decision.lowered.contains(&index));
+        let write = SetWrite {
+            replicas: lowered.then_some(intent.replicas),
+            disable: facts.role == Role::Unpaced && set.enabled,
+            ..SetWrite::of(set, marks(pool, intent, decision, lowered, clock))
+        };
+        if write != SetWrite::of(set, set.marks) {
+            writes.push(Write::Set(write));
+        }
+    }
+    writes
+}
+
+fn marks(pool: &Intent, set: &SetIntent, decision: &Decision, lowered: bool, clock: &Clock) -> Marks {
+    let (facts, stored) = (pool.facts, set.facts.set.marks);
+    let has_held = set.facts.live.iter().any(|machine| machine.protection == Some(Protection::Held));
+    let guarded = has_held || set.facts.set.moves_machines;
+    let size_as_it_was = stored.size.map(|size| Size { set: size.set.max(set.facts.replicas), ..size });
+    match facts.role {
+        Role::Ignored | Role::Unpaced => return Marks::default(),
+        Role::Suspended if facts.cluster.freezes(facts.pool) || !facts.pool.is_enabled() => {
+            return Marks { permit: None, ..stored };
+        }
+        Role::Suspended => {
+            return Marks { permit: None, size: size_as_it_was, guarded: guarded || stored.guarded, ..stored };
+        }
+        Role::Paced => {}
+    }
+    if facts.cluster.is_miscounted() {
+        return Marks { permit: None, ..stored };
+    }
+    let is_guarded_shrink = guarded && set.facts.replicas > pool.desired();
+    if !facts.rolling && !is_guarded_shrink {
+        return Marks { guarded, ..Marks::default() };
+    }
+    let has_permit = !decision.revoked && !lowered && set.replicas != set.facts.replicas;
+    let replicas = if decision.revoked { set.facts.replicas } else { set.replicas };
+    let size = match size_as_it_was {
+        Some(size) if decision.is_shrinking => Some(Size { set: size.set.max(replicas), ..size }),
+        None if replicas == 0 || !facts.rolling => None,
+        _ => Some(Size { set: replicas, pool: pool.desired() }),
+    };
+    // Dropping an ask wakes Cluster API, which asks again if it still wants the step.
+    let has_lapsed = stored.permit.is_some_and(|permit| !clock.is_before(permit.expires));
+    Marks {
+        rollout: stored.rollout.or(facts.pool.has_old().then_some(clock.now)),
+        wanted: stored.wanted.filter(|ask| !has_lapsed && !lowered && (facts.pool.paused || !ask.by_patch)),
+        permit: has_permit.then(|| permit(stored, set.replicas, clock)),
+        size,
+        guarded,
+    }
+}
+
+/// Cluster API may take minutes to come back to a pool, so an unused permit is renewed. But nothing
+/// withdraws the ask of a paused pool: that lapses with its permit, and is made again if it still stands.
+fn permit(stored: Marks, replicas: u32, clock: &Clock) -> Permit {
+    let by_patch = stored.wanted.is_some_and(|ask| ask.by_patch);
+    let lasts =
+        |permit: &Permit| by_patch || permit.expires.checked_sub(RENEW_BEFORE).is_ok_and(|due| clock.is_before(due));
+    stored.permit.filter(|permit| permit.replicas == replicas && lasts(permit)).unwrap_or_else(|| {
+        clock.within(PERMIT_LIFE - RENEW_BEFORE, clock.now);
+        Permit { replicas, expires: clock.now.checked_add(PERMIT_LIFE).unwrap_or(clock.now) }
+    })
+}
+
+/// Lowering a set does not say who goes, and its controller prefers whichever Node is NotReady at that
+/// moment. So each victim that we chose carries our `delete-machine` mark, and no other Machine does.
+fn victim_marks(set: &SetIntent, decision: &Decision) -> Vec<Write> {
+    // Of those that the set is already too small for, one that never served may yet come up and lose its place.
+    let (surplus, others) = set.facts.live.split_at(set.facts.surplus());
+    let undecided = surplus.iter().filter(|machine| !machine.may_have_served()).chain(others);
+    let (staying, leaving): (Vec<&MachineFacts>, Vec<_>) = undecided.partition(|machine| decision.keeps(machine));
+    let stale = staying.iter().filter(|machine| machine.machine.delete_mark == Some(SetBy::Us));
+    let missing = leaving.iter().filter(|machine| machine.machine.delete_mark.is_none() && !staying.is_empty());
+    let write = |present| move |machine: &&MachineFacts| Write::on_machine(machine.machine, DELETE_MACHINE, present);
+    stale.map(write(false)).chain(missing.map(write(true))).collect()
+}

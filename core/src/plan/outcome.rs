@@ -1,0 +1,77 @@
+//! What a plan says, as plain data.
+
+use jiff::Timestamp;
+
+use super::held::Held;
+use super::schedule::Exception;
+use super::stall::Stall;
+use super::write::Write;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    /// In the order of the site's Clusters.
+    pub clusters: Vec<ClusterPlan>,
+    /// The rebuilds under way in the site, with those that this plan starts.
+    pub rebuilds: u32,
+    /// When the passing of time alone may next change the plan.
+    pub wake_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterPlan {
+    /// In the order of the Cluster's pools.
+    pub pools: Vec<PoolPlan>,
+    /// To its health checks.
+    pub writes: Vec<Write>,
+    /// With the steps of this plan.
+    pub figures: Figures,
+}
+
+/// How a Cluster stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Figures {
+    /// Why the control plane is not idle.
+    pub control_plane_busy: Option<String>,
+    /// The workers that count against the budget.
+    pub missing: u32,
+    pub budget: Option<u32>,
+    /// For each pool, the hosts that a new Machine could have now, where we know the provider.
+    pub spare_hosts: Vec<Option<u32>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PoolPlan {
+    pub report: Report,
+    /// To be made in this order, and no further once one fails.
+    pub writes: Vec<Write>,
+    /// The steps among those writes that pass a closed gate. Each is owed an Event.
+    pub exceptions: Vec<Exception>,
+    /// The `wait-for` query for which the next snapshot should have a fresh answer.
+    pub query: Option<String>,
+}
+
+/// What the pool's conditions should say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Report {
+    /// Whatever they say now: the pool is paused, out of scope, or ahead of Cluster API.
+    Unchanged,
+    /// Nothing: the pool is not paced.
+    Unpaced,
+    Paced {
+        rolling: bool,
+        held: Option<Held>,
+        stalled: Option<Stall>,
+    },
+}
+
+impl ClusterPlan {
+    pub fn has_writes(&self) -> bool {
+        !self.writes.is_empty() || self.pools.iter().any(|pool| !pool.writes.is_empty())
+    }
+}
+
+impl PoolPlan {
+    pub fn held(&self) -> Option<&Held> {
+        if let Report::Paced { held, .. } = &self.report { held.as_ref() } else { None }
+    }
+}

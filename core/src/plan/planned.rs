@@ -1,0 +1,64 @@
+//! The whole site, with the steps that have been granted so far. Each step is judged against this.
+
+use super::clock::Clock;
+use super::facts::{Claimants, Claims, PoolFacts};
+use super::intent::Intent;
+use super::usage::Usage;
+use crate::model::Site;
+
+/// The positions of a Cluster in the site, and of a pool in that Cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PoolIndex {
+    pub cluster: usize,
+    pub pool: usize,
+}
+
+pub struct Planned<'a> {
+    pub site: &'a Site,
+    pub claims: &'a Claims<'a>,
+    pub clock: &'a Clock,
+    pub usage: Usage,
+    intents: Vec<Vec<Intent<'a>>>,
+}
+
+impl<'a> Planned<'a> {
+    pub fn new(site: &'a Site, pools: &'a [Vec<PoolFacts<'a>>], claims: &'a Claims<'a>, clock: &'a Clock) -> Self {
+        let mut usage = Usage::of(site, claims);
+        let intents = pools.iter().enumerate().map(|(cluster, pools)| {
+            let intents = pools.iter().map(|facts| Intent::of(facts, claims));
+            let add = |(intent, freed)| {
+                usage.add(cluster, &intent, freed);
+                intent
+            };
+            intents.map(add).collect()
+        });
+        let intents = intents.collect();
+        Self { site, claims, clock, usage, intents }
+    }
+
+    pub fn pools(&self) -> Vec<PoolIndex> {
+        let clusters = self.intents.iter().enumerate();
+        clusters.flat_map(|(cluster, pools)| (0..pools.len()).map(move |pool| PoolIndex { cluster, pool })).collect()
+    }
+
+    pub fn intent(&self, pool: PoolIndex) -> &Intent<'a> {
+        &self.intents[pool.cluster][pool.pool]
+    }
+
+    /// The pools of its Cluster, itself included.
+    pub fn siblings(&self, pool: PoolIndex) -> &[Intent<'a>] {
+        &self.intents[pool.cluster]
+    }
+
+    /// The pools whose rollouts it waits for.
+    pub fn earlier(&self, pool: PoolIndex) -> impl Iterator<Item = &Intent<'a>> {
+        self.siblings(pool).iter().filter(move |other| other.facts.precedes(self.intent(pool).facts))
+    }
+
+    pub fn replace(&mut self, pool: PoolIndex, after: Intent<'a>, freed: Option<Claimants>) {
+        let intent = &mut self.intents[pool.cluster][pool.pool];
+        self.usage.remove(pool.cluster, intent);
+        self.usage.add(pool.cluster, &after, freed);
+        *intent = after;
+    }
+}

@@ -1,0 +1,85 @@
+//! What has been decided for one pool so far.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::plan::closed::ClosedGate;
+use crate::plan::facts::{MachineFacts, Role};
+use crate::plan::gates;
+use crate::plan::held::Held;
+use crate::plan::planned::{Planned, PoolIndex};
+use crate::plan::reason::Reason;
+use crate::plan::step::{Origin, Step};
+use crate::plan::table::StepKind;
+
+pub struct Decision<'a> {
+    pub held: Option<Held>,
+    /// Its standing permits no longer hold. They count as spent until they are gone.
+    pub revoked: bool,
+    /// The sets that we lower ourselves.
+    pub lowered: BTreeSet<usize>,
+    /// The names of the live Machines that will go.
+    pub leaving: BTreeSet<&'a str>,
+    pub exceptions: Vec<Exception>,
+    /// A shrink was owed a Machine before any step, so the size from before it must be remembered.
+    pub is_shrinking: bool,
+    /// The gates that are closed whatever the step.
+    pub(super) closed: Vec<ClosedGate>,
+    pub(super) steps: u32,
+}
+
+/// A surge or a removal that passes closed gates.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exception {
+    pub kind: StepKind,
+    /// `None` for a surge.
+    pub machine: Option<String>,
+    pub passes: Vec<Reason>,
+}
+
+impl<'a> Decision<'a> {
+    pub(super) fn open(planned: &Planned<'a>, pool: PoolIndex) -> Self {
+        let intent = planned.intent(pool);
+        let surplus = intent.facts.sets.iter().flat_map(|set| &set.live[..set.surplus()]);
+        Self {
+            held: None,
+            revoked: false,
+            lowered: BTreeSet::new(),
+            leaving: surplus.map(|machine| machine.machine.name.as_str()).collect(),
+            exceptions: Vec::new(),
+            is_shrinking: intent.is_shrinking(),
+            closed: if intent.facts.role == Role::Paced { gates::closed_for_pool(planned, pool) } else { Vec::new() },
+            steps: 0,
+        }
+    }
+
+    pub fn keeps(&self, machine: &MachineFacts) -> bool {
+        !self.leaving.contains(machine.machine.name.as_str())
+    }
+
+    pub(super) fn note(&mut self, step: &Step<'a>, passes: &[ClosedGate]) {
+        let victim = step.change.victim().map(|victim| victim.machine.name.as_str());
+        self.steps += 1;
+        self.leaving.extend(victim);
+        if step.origin != Origin::Permit {
+            self.lowered.insert(step.set);
+        }
+        // No gate is meant for these two, and the write that makes a step disproves `CannotWrite`.
+        let passes: Vec<_> =
+            passes.iter().map(ClosedGate::reason).filter(|gate| *gate != Reason::CannotWrite).collect();
+        if !passes.is_empty() && !matches!(step.kind, StepKind::Refill | StepKind::DropReplica) {
+            self.exceptions.push(Exception { kind: step.kind, machine: victim.map(str::to_owned), passes });
+        }
+    }
+}
+
+impl fmt::Display for Exception {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.machine {
+            Some(machine) => write!(f, "The removal of Machine {machine}")?,
+            None => f.write_str("A surge")?,
+        }
+        let gates: Vec<_> = self.passes.iter().map(Reason::to_string).collect();
+        write!(f, " passes {}, because {}.", gates.join(", "), self.kind.excuse())
+    }
+}

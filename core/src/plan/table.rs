@@ -1,0 +1,106 @@
+//! Which kind of step waits for which gate. This is the only place that says so, and the operator's
+//! table in `docs/guarantees.md` is generated from it.
+
+use super::reason::Reason;
+
+/// What a step is, by its effect on a server. [`super::step`] classifies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepKind {
+    Rollout,
+    SurgeForDown,
+    GiveBack,
+    Discard,
+    GiveBackUnused,
+    Remediate,
+    Shrink,
+    Refill,
+    DropReplica,
+}
+
+impl StepKind {
+    /// The columns of the table.
+    pub const ALL: [Self; 9] = [
+        Self::Rollout,
+        Self::SurgeForDown,
+        Self::GiveBack,
+        Self::Discard,
+        Self::GiveBackUnused,
+        Self::Remediate,
+        Self::Shrink,
+        Self::Refill,
+        Self::DropReplica,
+    ];
+
+    #[rustfmt::skip]
+    #[expect(clippy::match_same_arms, reason = "one row for each gate")]
+    pub fn waits_for(self, gate: Reason) -> bool {
+        const X: bool = true;
+        const O: bool = false;
+        let row: [bool; Self::ALL.len()] = match gate {
+            // X waits, O passes.          Rollout
+            //                             |  SurgeForDown
+            //                             |  |  GiveBack
+            //                             |  |  |  Discard
+            //                             |  |  |  |  GiveBackUnused
+            //                             |  |  |  |  |  Remediate
+            //                             |  |  |  |  |  |  Shrink
+            //                             |  |  |  |  |  |  |  Refill
+            //                             |  |  |  |  |  |  |  |  DropReplica
+            Reason::NotEnforced        => [X, X, X, X, X, O, O, O, O],
+            // Only by trying again do we learn that it has opened.
+            Reason::CannotWrite        => [O, O, O, O, O, O, O, O, O],
+            Reason::InvalidSetting     => [X, X, X, X, O, O, O, O, O],
+            Reason::CannotRead         => [X, X, X, X, O, X, O, O, O],
+            Reason::ClusterUnreachable => [X, X, X, X, X, X, X, O, O],
+            Reason::HeldByOperator     => [X, X, X, X, X, O, O, O, O],
+            Reason::ControlPlaneBusy   => [X, X, O, X, O, O, O, O, O],
+            Reason::PreflightFailing   => [X, X, O, X, O, X, O, O, O],
+            Reason::Settling           => [X, X, X, X, O, O, O, O, O],
+            Reason::WaitingForPool     => [X, O, O, O, O, O, O, O, O],
+            Reason::OutsideWindow      => [X, X, X, X, O, O, O, O, O],
+            Reason::AwaitingApproval   => [X, X, X, O, O, O, O, O, O],
+            Reason::Soaking            => [X, X, X, O, O, O, O, O, O],
+            Reason::GateClosed         => [X, X, X, O, O, O, O, O, O],
+            Reason::BudgetSpent        => [X, X, X, O, O, O, O, O, O],
+            Reason::SiteBusy           => [X, X, X, O, O, O, O, O, O],
+            Reason::NoSpareHost        => [X, X, X, O, O, X, O, O, O],
+            Reason::SurgeFull          => [X, X, X, O, O, X, O, X, O],
+        };
+        row[self as usize]
+    }
+
+    /// For the operator's table.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Rollout => "Surging, or removing an old Machine that may have served: it is serving, down or unseen",
+            Self::SurgeForDown => {
+                "Surging for an old Machine that is down, and spends the budget that earlier pools wait for"
+            }
+            Self::GiveBack => {
+                "Removing a surplus Machine, because a control plane or an earlier pool has no other host"
+            }
+            Self::Discard => "Removing an old Machine for which Cluster API has never found a Node",
+            Self::GiveBackUnused => "The same, when a control plane or an earlier pool has no other host",
+            Self::Remediate => {
+                "Replacing an old Machine that its health check has condemned, and that is not held or forgiven"
+            }
+            Self::Shrink => "Removing a Machine because you shrank the pool",
+            Self::Refill => "Creating a Machine while the pool has fewer than `replicas`",
+            Self::DropReplica => "Lowering a MachineSet by a replica that has no Machine",
+        }
+    }
+
+    /// For the Event that it leaves when it passes a closed gate.
+    pub fn excuse(self) -> &'static str {
+        match self {
+            Self::Rollout => "a permit that could not be written is tried again",
+            Self::SurgeForDown => "a Machine that is down spends the budget that earlier pools wait for",
+            Self::GiveBack | Self::GiveBackUnused => "a control plane or an earlier pool has no other host",
+            Self::Discard => "it has never had a Node",
+            Self::Remediate => "a health check has condemned a Machine",
+            Self::Shrink => "the pool was shrunk",
+            Self::Refill => "the pool is short of a Machine",
+            Self::DropReplica => "the replica has no Machine",
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What all pools use together, permits included: budgets, rebuilds and hosts.
+
+use super::facts::{ClaimId, Claimants, Claims};
+use super::intent::Intent;
+use super::spares::{Need, Spares};
+use crate::model::{Cluster, Site, count};
+
+pub struct Usage {
+    /// In the order of the site's Clusters.
+    pub clusters: Vec<ClusterUsage>,
+    pub rebuilds: u32,
+    pub spares: Spares,
+    /// The claims of the control planes that are owed a host.
+    pub control_planes_owed: Vec<ClaimId>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ClusterUsage {
+    /// These two are the budget's, which leaves out a pool that awaits its version.
+    pub workers: u32,
+    pub missing: u32,
+    /// Workers' rebuilds under way.
+    pub rebuilds: u32,
+    /// Machines that are going, or being updated, in pools with `wait-for`.
+    pub watched_removals: u32,
+}
+
+impl Usage {
+    /// That of the control planes, with no pool yet.
+    pub fn of<'a>(site: &'a Site, claims: &Claims<'a>) -> Self {
+        let clusters = vec![ClusterUsage::default(); site.clusters.len()];
+        let mut usage = Self { clusters, rebuilds: 0, spares: Spares::of(claims), control_planes_owed: Vec::new() };
+        for cluster in &site.clusters {
+            usage.add_control_plane(cluster, claims);
+        }
+        usage
+    }
+
+    pub fn add(&mut self, cluster: usize, pool: &Intent, freed: impl IntoIterator<Item = Claimants>) {
+        self.change(cluster, pool, u32::saturating_add);
+        self.spares.owe(pool.needs());
+        self.spares.expect_back(freed);
+    }
+
+    pub fn remove(&mut self, cluster: usize, pool: &Intent) {
+        self.change(cluster, pool, u32::saturating_sub);
+        self.spares.settle(pool.needs());
+    }
+
+    /// The pool's new Machines that wait for a host until something more is removed.
+    pub fn starved(&self, pool: &Intent) -> u32 {
+        match pool.new_set().map(|new| (new.staying.hostless, new.facts.claim)) {
+            Some((hostless @ 1.., Some(claim))) if self.spares.is_starved(claim) => hostless,
+            _ => 0,
+        }
+    }
+
+    fn change(&mut self, cluster: usize, pool: &Intent, change: fn(u32, u32) -> u32) {
+        let (used, facts) = (&mut self.clusters[cluster], pool.facts);
+        if !facts.cluster.awaits_version(facts.pool) {
+            used.workers = change(used.workers, pool.desired());
+            used.missing = change(used.missing, pool.missing());
+        }
+        if facts.settings.wait_for.is_some() {
+            used.watched_removals = change(used.watched_removals, pool.going() + pool.sum(|set| set.staying.updating));
+        }
+        used.rebuilds = change(used.rebuilds, pool.rebuilds());
+        self.rebuilds = change(self.rebuilds, pool.rebuilds());
+    }
+
+    fn add_control_plane<'a>(&mut self, cluster: &'a Cluster, claims: &Claims<'a>) -> Option<()> {
+        let plane = cluster.control_plane.as_ref()?;
+        let machines = plane.machines.iter();
+        let states = machines.clone().map(|machine| machine.state(cluster, plane.claim.as_ref()));
+        self.rebuilds += count(states.filter(|state| state.is_in_flight()));
+
+        let claim = plane.claim.as_ref()?;
+        let deleting = machines.clone().filter(|machine| !machine.is_live());
+        let freed: Vec<_> = deleting.filter_map(|machine| claims.freed_by(machine, Some(claim))).collect();
+        let id = claims.id(claim);
+        let returning = count(freed.iter().filter(|freed| freed.contains(&id)));
+        let live = match &plane.machines[..] {
+            [] => plane.counters.total.unwrap_or(u32::MAX),
+            machines => count(machines.iter().filter(|machine| machine.is_live())),
+        };
+        let holes = plane.replicas.unwrap_or(0).saturating_sub(live);
+        let hostless = count(machines.filter(|machine| machine.lacks_host()));
+        let need = Need {
+            now: hostless.saturating_add(holes.saturating_sub(returning)),
+            in_all: hostless.saturating_add(holes),
+        };
+        self.spares.owe([(id, need)]);
+        self.spares.expect_back(freed);
+        if need.in_all > 0 {
+            self.control_planes_owed.push(id);
+        }
+        Some(())
+    }
+}

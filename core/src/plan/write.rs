@@ -1,0 +1,45 @@
+//! The planner's writes. Each must fail if its object has changed since the snapshot.
+
+use crate::marks::Marks;
+use crate::model::{Machine, MachineSet};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Write {
+    Set(SetWrite),
+    Machine(MarkWrite),
+    HealthCheck(MarkWrite),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SetWrite {
+    pub name: String,
+    pub resource_version: String,
+    pub marks: Marks,
+    /// Where we lower the set ourselves.
+    pub replicas: Option<u32>,
+    /// Removes an `enabled` that another field manager keeps on the set of a pool that opted out.
+    pub disable: bool,
+}
+
+/// Sets or removes one of Cluster API's own annotations.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MarkWrite {
+    pub name: String,
+    pub resource_version: String,
+    pub annotation: &'static str,
+    pub present: bool,
+}
+
+impl SetWrite {
+    pub(super) fn of(set: &MachineSet, marks: Marks) -> Self {
+        let (name, resource_version) = (set.name.clone(), set.resource_version.clone());
+        Self { name, resource_version, marks, replicas: None, disable: false }
+    }
+}
+
+impl Write {
+    pub(super) fn on_machine(machine: &Machine, annotation: &'static str, present: bool) -> Self {
+        let (name, resource_version) = (machine.name.clone(), machine.resource_version.clone());
+        Self::Machine(MarkWrite { name, resource_version, annotation, present })
+    }
+}
