@@ -28,7 +28,9 @@ impl Site<'_> {
         self.hardware.rack(spec.hosts.unwrap_or(plenty), &json!({}))?;
 
         // This comes first, or Cluster API waits 30 s before it tries to connect again.
-        let kubeconfig = fs::read_to_string(self.management.kubeconfig())?;
+        let direct = self.management.api_server_port();
+        let [direct, used] = [direct, spec.link.unwrap_or(direct)].map(|port| format!("127.0.0.1:{port}"));
+        let kubeconfig = fs::read_to_string(self.management.kubeconfig())?.replace(&direct, &used);
         self.secret(&spec.name, "kubeconfig", &json!({"value": kubeconfig}))?;
         let control_plane = ControlPlane::new(self, &spec)?;
         if spec.topology {
@@ -129,7 +131,7 @@ impl Cluster<'_> {
         self.site.apply(HEALTH_CHECK, &self.name, check)?;
         self.site.wait("the health check has begun", |state| {
             let check = state.get(HEALTH_CHECK, &self.name);
-            check.is_some_and(|check| check.count("/status/currentHealthy") > 0)
+            check.is_some_and(crate::Object::is_observed)
         })
     }
 }

@@ -4,6 +4,7 @@ mod arrival;
 mod cluster;
 mod control_plane;
 mod kubeadm;
+mod link;
 mod midway;
 mod pool;
 mod spec;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
+pub use link::Link;
 pub use pool::Pool;
 pub use spec::{ClusterSpec, PoolSpec};
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::VERSION;
+use super::{Link, VERSION};
 use crate::stand_in::Dialect;
 
 #[derive(Clone, Copy)]
@@ -22,6 +22,7 @@ pub struct ClusterSpec {
     pub(super) control_plane: Value,
     pub(super) control_plane_machines: bool,
     pub(super) topology: bool,
+    pub(super) link: Option<u16>,
 }
 
 impl Default for ClusterSpec {
@@ -40,12 +41,19 @@ impl ClusterSpec {
             control_plane: json!({"version": VERSION, "replicas": 3}),
             control_plane_machines: false,
             topology: false,
+            link: None,
         }
     }
 
     /// One of our settings, named without its prefix.
     pub fn with(mut self, setting: &str, value: &str) -> Self {
         self.annotations[format!("capi-pacer.io/{setting}")] = value.into();
+        self
+    }
+
+    /// Cluster API reaches the workload cluster over this link.
+    pub fn behind(mut self, link: &Link) -> Self {
+        self.link = Some(link.port);
         self
     }
 

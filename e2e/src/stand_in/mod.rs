@@ -9,6 +9,7 @@ mod metal3;
 mod pods;
 mod roll;
 mod tinkerbell;
+mod updater;
 
 use std::fs::File;
 use std::io::Write;
@@ -29,6 +30,7 @@ pub(crate) use kubelet::node_name;
 pub use metal3::Metal3;
 pub use pods::run_pods;
 pub use tinkerbell::Tinkerbell;
+pub use updater::Updater;
 
 use crate::{Api, Kind, Mirror, Object, State};
 

@@ -6,16 +6,16 @@ use jiff::{Timestamp, ToSpan};
 
 use crate::controls::deleted_at;
 
-const SKIP: &str = "cluster.x-k8s.io/skip-remediation";
-const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
-const US: Option<&str> = Some("capi-pacer");
+pub const SKIP: &str = "cluster.x-k8s.io/skip-remediation";
+pub const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
+pub const US: Option<&str> = Some("capi-pacer");
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(each_pool_is_remediated_at_its_own_time),
         scenario!(a_short_time_does_not_wait_for_the_health_check),
         scenario!(a_slow_reboot_is_kept_and_only_our_own_marks_are_removed),
-        scenario!(forever_holds_while_the_manager_is_down).alone(),
+        scenario!(forgiveness_holds_while_the_manager_is_down).alone(),
     ]
 }
 
@@ -23,7 +23,7 @@ fn pool(name: &str, forgive: Option<&str>) -> PoolSpec {
     forgive.into_iter().fold(PoolSpec::new(name, 1, (0, 1)), |pool, time| pool.with("forgive", time))
 }
 
-fn wait_mark(site: &Site, machine: &str, key: &str, value: Option<&str>) -> Result<()> {
+pub fn wait_mark(site: &Site, machine: &str, key: &str, value: Option<&str>) -> Result<()> {
     site.wait(&format!("{machine} has {key}={value:?}"), |state| {
         state.get(MACHINE, machine).is_some_and(|machine| machine.annotation(key) == value)
     })
@@ -87,26 +87,28 @@ fn a_slow_reboot_is_kept_and_only_our_own_marks_are_removed(site: &Site) -> Resu
     site.wait_gone(&witness)?;
 
     site.hardware.set_ready(returns, "True")?;
-    wait_mark(site, returns, SKIP, None)?;
+    site.wait("it is back", |state| state.get(MACHINE, returns).is_some_and(|machine| machine.is("Available")))?;
     let opted_out = slow.set("enabled", "false")?;
     site.wait_gone(stays_down)?;
+    wait_mark(site, returns, SKIP, None)?;
 
     slow.during(start..=opted_out).untouched()?;
     assert_eq!(slow.during(start..).deleted, [stays_down.as_str()]);
     wait_mark(site, theirs, SKIP, Some(""))
 }
 
-fn forever_holds_while_the_manager_is_down(site: &Site) -> Result<()> {
+fn forgiveness_holds_while_the_manager_is_down(site: &Site) -> Result<()> {
     let manager = site.management.start_manager(&[])?;
-    let pools = [pool("plain", None), pool("kept", Some("forever"))];
+    let pools = [pool("plain", None), pool("kept", Some("forever")), pool("timed", Some("1h"))];
     let (cluster, pools) = site.start(ClusterSpec::default(), pools)?;
-    let [plain, kept] = pools.each_ref().map(|pool| pool.machines().remove(0));
-    wait_mark(site, &kept, SKIP, US)?;
+    let [plain, kept, timed] = pools.each_ref().map(|pool| pool.machines().remove(0));
     cluster.check_health(1, None)?;
+    [&kept, &timed].into_iter().try_for_each(|machine| wait_mark(site, machine, SKIP, US))?;
     drop(manager);
 
     let failed = site.hardware.set_ready(&kept, "Unknown")?;
+    site.hardware.set_ready(&timed, "Unknown")?;
     site.hardware.set_ready(&plain, "Unknown")?;
     site.wait_gone(&plain)?;
-    pools[1].during(failed..).untouched()
+    pools[1..].iter().try_for_each(|pool| pool.during(failed..).untouched())
 }

@@ -22,12 +22,16 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
-    let specs = || [PoolSpec::new("workers", 2, (0, 1)), PoolSpec::new("late", 1, (1, 0))];
+    // A move loses every status, so for 20 s none of its Machines is Available.
+    let slow = json!({"spec": {"template": {"spec": {"minReadySeconds": 20}}}});
+    let blinking = PoolSpec::new("blinking", 2, (0, 1)).with("canary", "0").patched(&slow);
+    let specs = || [PoolSpec::new("workers", 2, (0, 1)), PoolSpec::new("late", 1, (1, 0)), blinking.clone()];
     let clusterctl = site.management.clusterctl_init(None)?;
     let deployment = site.api().within("capi-pacer-system").get(DEPLOYMENT, "capi-pacer-manager")?;
     assert!(deployment.text("/spec/template/spec/containers/0/image").starts_with("registry.example/capi-pacer:v"));
     let mut pod = clusterctl.addon.run_pod()?;
-    let (_, [workers, late]) = site.start(ClusterSpec::default(), specs())?;
+    let (_, [workers, late, blinking]) = site.start(ClusterSpec::default(), specs())?;
+    blinking.set_image("b")?;
     eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
     let held = workers.hold_after_one_replacement("b")?;
     late.hold()?;
@@ -55,7 +59,7 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
     let second = Management::start("lifecycle-second", Setup::Core(Release::V1_14))?;
     let target = Site::new(&second, site.namespace(), &Metal3)?;
     let moved = target.expect(site, &ClusterSpec::default(), specs())?;
-    let machines = [workers.machines(), late.machines()];
+    let machines = [workers.machines(), late.machines(), blinking.machines()];
     let there = second.clusterctl_init(Some("elsewhere"))?;
     assert!(there.start_upgrade()?.wait_exit()?.success(), "the target may not be older than the source");
     let pod = there.addon.run_pod()?;
@@ -128,16 +132,16 @@ fn wake_until_the_backstop_denies(site: &Site, pool: &Pool) -> Result<()> {
     })
 }
 
-fn arrives_held_and_finishes(site: &Site, pools: &[Pool; 2], machines: &[Vec<String>; 2]) -> Result<()> {
+fn arrives_held_and_finishes(site: &Site, pools: &[Pool; 3], machines: &[Vec<String>; 3]) -> Result<()> {
     for (pool, machines) in pools.iter().zip(machines) {
         pool.wait_serving(machines.len())?;
-        pool.wait_held("HeldByOperator")?;
+        pool.wait_held(if pool.name == "blinking" { "AwaitingApproval" } else { "HeldByOperator" })?;
         assert_eq!(&pool.machines(), machines);
     }
     assert_eq!(site.during(..).deleted, [""; 0]);
     eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
 
-    let [workers, late] = pools;
+    let [workers, late, _] = pools;
     let released = workers.release()?;
     workers.wait_whole()?;
     let rest = workers.during(released..);

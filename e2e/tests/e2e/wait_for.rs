@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use anyhow::Context;
 use e2e::{ClusterSpec, Pool, PoolSpec, Prometheus, Result, Scenario, Site, block_on, json, scenario};
 
 /// Its label is all that a form or a URL would take for syntax.
@@ -12,9 +13,44 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![scenario!(only_a_fresh_yes_lets_a_machine_go).alone()]
 }
 
-/// Serves the gauge, and returns its port.
+/// A storage system, unhealthy at first, and the Prometheus that scrapes it.
+pub struct Storage {
+    health: Arc<AtomicU8>,
+    prometheus: Prometheus,
+    /// For the manager.
+    pub flag: String,
+}
+
+impl Storage {
+    pub fn start(site: &Site) -> Result<Self> {
+        let health = Arc::new(AtomicU8::new(0));
+        let config = json!({"scrape_configs": [Prometheus::job("storage", export(health.clone())?)]});
+        let prometheus = Prometheus::start(site.management, "prod", config)?;
+        let flag = format!("--prometheus-url=http://127.0.0.1:{}/{{cluster}}", prometheus.port);
+        Ok(Self { health, prometheus, flag })
+    }
+
+    pub fn set_healthy(&self, is_healthy: bool) {
+        self.health.store(is_healthy.into(), Ordering::Relaxed);
+    }
+
+    pub fn wait_scraped(&self) -> Result<()> {
+        let query = format!("{HEALTHY} == {}", self.health.load(Ordering::Relaxed));
+        e2e::eventually("Prometheus knows", || self.prometheus.query(&query)?.pop().map(drop).context("it does not"))
+    }
+
+    /// For the pools of the Cluster `prod` or any other.
+    pub fn flag_for_any_cluster(&self) -> String {
+        self.flag.replace("{cluster}", "prod")
+    }
+}
+
+/// Serves the gauge, also as Ceph's, and returns its port.
 fn export(health: Arc<AtomicU8>) -> Result<u16> {
-    let page = move || std::future::ready(format!("{HEALTHY} {}\n", health.load(Ordering::Relaxed)));
+    let page = move || {
+        let health = health.load(Ordering::Relaxed);
+        std::future::ready(format!("{HEALTHY} {health}\nceph_health_status {}\n", 1 - health))
+    };
     let router = axum::Router::new().route("/metrics", axum::routing::get(page));
     block_on(async {
         let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
@@ -24,7 +60,7 @@ fn export(health: Arc<AtomicU8>) -> Result<u16> {
     })
 }
 
-fn wait_closed(pool: &Pool, why: &str) -> Result<()> {
+pub fn wait_closed(pool: &Pool, why: &str) -> Result<()> {
     let says_why = |_: &_, pool: &e2e::Object| {
         let held = pool.condition("RolloutHeld");
         held["reason"] == "GateClosed" && held["message"].as_str().is_some_and(|message| message.contains(why))
@@ -33,11 +69,8 @@ fn wait_closed(pool: &Pool, why: &str) -> Result<()> {
 }
 
 fn only_a_fresh_yes_lets_a_machine_go(site: &Site) -> Result<()> {
-    let health = Arc::new(AtomicU8::new(0));
-    let config = json!({"scrape_configs": [Prometheus::job("storage", export(health.clone())?)]});
-    let prometheus = Prometheus::start(site.management, "prod", config)?;
-    let url = format!("--prometheus-url=http://127.0.0.1:{}/{{cluster}}", prometheus.port);
-    let _manager = site.management.start_manager(&[&url])?;
+    let storage = Storage::start(site)?;
+    let _manager = site.management.start_manager(&[&storage.flag])?;
     let [a, b, free] = ["a", "b", "free"].map(|name| PoolSpec::new(name, 1, (0, 1)));
     let cluster = ClusterSpec::default().with("wait-for", HEALTHY);
     let (_, [a, b, free]) = site.start(cluster, [a, b, free.with("wait-for", "none")])?;
@@ -61,13 +94,13 @@ fn only_a_fresh_yes_lets_a_machine_go(site: &Site) -> Result<()> {
     // One removal at a time, however good the answer.
     let first = a.machines().remove(0);
     site.hardware.hold_cleaning(&first);
-    health.store(1, Ordering::Relaxed);
+    storage.set_healthy(true);
     a.wait_deleting(1)?;
     b.unset("wait-for")?;
     wait_closed(&b, "once the Machine that is being removed is gone")?;
 
     // That yes is void when the removal ends. The server now hangs, which delays no refill and no other pool.
-    prometheus.signal("STOP")?;
+    storage.prometheus.signal("STOP")?;
     site.hardware.finish_cleaning(&first)?;
     free.set_image("b")?;
     a.wait_whole()?;
@@ -75,6 +108,6 @@ fn only_a_fresh_yes_lets_a_machine_go(site: &Site) -> Result<()> {
     wait_closed(&b, "did not answer within 10 s")?;
     b.during(edit..).untouched()?;
 
-    prometheus.signal("CONT")?;
+    storage.prometheus.signal("CONT")?;
     b.wait_whole().map(drop)
 }

@@ -8,13 +8,16 @@ use e2e::{Cluster, ClusterSpec, PoolSpec, Result, Scenario, Site, json, scenario
 use jiff::{Timestamp, ToSpan};
 
 use self::page::Page;
+use crate::doubt::reboot;
 use crate::plan::{Manifests, home};
+use crate::wait_for::{Storage, wait_closed};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(no_spare_host),
         scenario!(nightly_image),
         scenario!(storage_cluster),
+        scenario!(storage_cluster_while_its_nodes_reboot).alone(),
         scenario!(stalled_rollout),
         scenario!(stop_and_roll_back),
         scenario!(gitops),
@@ -81,6 +84,40 @@ fn storage_cluster(site: &Site) -> Result<()> {
     storage.during(start..).untouched()?;
     page.finish()?;
     assert_eq!((storage.machines_on("v2").len(), storage.during(start..).most_down), (2, 1));
+    Ok(())
+}
+
+/// Ceph is unhealthy at the start and after each removal, and meanwhile any of the Nodes reboot.
+fn storage_cluster_while_its_nodes_reboot(site: &Site) -> Result<()> {
+    let ceph = Storage::start(site)?;
+    let _manager = site.management.start_manager(&[&ceph.flag_for_any_cluster()])?;
+    let (cluster, [storage]) = site.start(paris(), [PoolSpec::new("storage", 2, (0, 1))])?;
+    storage.image_patch("v2")?;
+    let (mut page, start) = (open(site, &cluster, "storage-cluster.md")?, site.mark("the runbook starts")?);
+    let (old, mut dice) = (storage.hold_cleaning(), fastrand::Rng::with_seed(1));
+    page.read("soak: 15m", "soak: 1s").through("kubectl apply")?;
+    wait_closed(&storage, "0 or NaN")?;
+    page.through("release")?;
+    page.skip();
+    let mut closed = start;
+    for _ in &old {
+        wait_closed(&storage, "0 or NaN")?;
+        for most in [2, 1, 2] {
+            reboot(site, &dice.choose_multiple(storage.machines(), most), || Ok(()))?;
+        }
+        assert_eq!(storage.during(closed..).deleted, [""; 0]);
+
+        ceph.set_healthy(true);
+        let removed = storage.wait_deleting(1)?.remove(0);
+        ceph.set_healthy(false);
+        closed = site.mark("Ceph recovers")?;
+        ceph.wait_scraped()?;
+        site.hardware.finish_cleaning(&removed)?;
+        site.wait_gone(&removed)?;
+        storage.wait_serving(2)?;
+    }
+    page.finish()?;
+    assert_eq!(storage.machines_on("v2").len(), 2);
     Ok(())
 }
 

@@ -61,6 +61,11 @@ impl<'s> Page<'s> {
         }
     }
 
+    /// Passes over the next step, which the page offers only for another case.
+    pub fn skip(&mut self) {
+        self.steps.pop_front();
+    }
+
     pub fn finish(mut self) -> Result<()> {
         while let Some(step) = self.steps.pop_front() {
             self.take(&step)?;
