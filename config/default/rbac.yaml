@@ -6,7 +6,7 @@ metadata:
   name: capi-pacer-system-manager
 rules:
   - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters, machinedeployments]
+    resources: [clusters, clusterclasses, machinedeployments]
     verbs: [get, list, watch]
   # Permits on sets, and upstream's own annotations on Machines and health checks.
   - apiGroups: [cluster.x-k8s.io]

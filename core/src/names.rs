@@ -39,6 +39,12 @@ pub fn is_ours(key: &str) -> bool {
     key.starts_with(PREFIX) || key.starts_with(HOLD_PREFIX)
 }
 
+/// Ours, or a slip for one, such as `holds.capi-pacer.io/me`. A hold that is ignored costs a server.
+pub fn is_meant_for_us(key: &str) -> bool {
+    let domain = key.split('/').next().unwrap_or(key).to_ascii_lowercase();
+    domain.strip_suffix(".io").unwrap_or(&domain).rsplit('.').next() == Some(US)
+}
+
 /// Reads [`ENABLED`]. Anything but `false` is on, so that a typing mistake holds the pool and is reported.
 pub fn is_enabled(value: Option<&str>) -> bool {
     value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
 use kube::core::Selector;
 use kube::{Api, Client, ResourceExt};
+use pacer_core::model::{Labels, Problem, Site};
 
 use super::call::{CallError, call};
 use super::kind::{GROUP, VERSION};
@@ -37,6 +38,12 @@ pub enum Gap {
     NamespaceSelector,
 }
 
+impl Default for Enforcement {
+    fn default() -> Self {
+        Self::Except(BTreeSet::new())
+    }
+}
+
 impl Enforcement {
     pub async fn read(client: &Client) -> Result<Self, CallError> {
         let all = ListParams::default();
@@ -49,13 +56,24 @@ impl Enforcement {
             return Ok(Self::Nowhere(gap));
         }
         // Managed clusters add a selector to every webhook, so it is evaluated, not just reported.
-        let Some(selector) = narrowing(webhook.namespace_selector) else { return Ok(Self::Except(BTreeSet::new())) };
+        let Some(selector) = narrowing(webhook.namespace_selector) else { return Ok(Self::default()) };
         let namespaces = call(Api::<Namespace>::all(client.clone()).list_metadata(&all)).await?.into_iter();
         let left_out = namespaces.filter(|namespace| !selects(&selector, namespace.labels()));
         Ok(Self::Except(left_out.map(|namespace| namespace.name_any()).collect()))
     }
 
-    pub fn gap_in(&self, namespace: &str) -> Option<Gap> {
+    pub fn tell(&self, site: &mut Site) {
+        for cluster in &mut site.clusters {
+            let problem = self.gap_in(&cluster.namespace).map(|gap| {
+                let danger =
+                    "Cluster API's writes do not pass through capi-pacer, so no hold or gate protects a server";
+                Problem::NotEnforced(format!("{danger}: {gap}. Apply the add-on's components again"))
+            });
+            cluster.problems.extend(problem);
+        }
+    }
+
+    fn gap_in(&self, namespace: &str) -> Option<Gap> {
         match self {
             Self::Except(namespaces) => namespaces.contains(namespace).then_some(Gap::NamespaceSelector),
             Self::Nowhere(gap) => Some(*gap),
@@ -90,7 +108,7 @@ fn narrowing(selector: Option<LabelSelector>) -> Option<LabelSelector> {
     selector.filter(|selector| *selector != LabelSelector::default())
 }
 
-fn selects(selector: &LabelSelector, labels: &pacer_core::model::Labels) -> bool {
+fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
     Selector::try_from(selector.clone()).is_ok_and(|selector| kube::core::SelectorExt::matches(&selector, labels))
 }
 

@@ -96,7 +96,7 @@ impl Object {
     }
 
     pub fn our_annotations(&self) -> Annotations {
-        let ours = self.metadata.annotations.iter().flatten().filter(|(key, _)| names::is_ours(key));
+        let ours = self.metadata.annotations.iter().flatten().filter(|(key, _)| names::is_meant_for_us(key));
         ours.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
@@ -140,6 +140,13 @@ impl Undecodable {
     pub fn at(field: &str, cause: impl std::fmt::Display) -> Self {
         Self { field: field.to_owned(), cause: pacer_core::text::plain(&cause.to_string()) }
     }
+}
+
+/// Our annotations in the `metadata` of a part of an object, such as a template.
+pub fn ours_in(part: &Value) -> Annotations {
+    let all = part["metadata"]["annotations"].as_object().into_iter().flatten();
+    let ours = all.filter(|(key, _)| names::is_meant_for_us(key));
+    ours.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
 }
 
 /// Managed fields are half of an object, and skipping them is much cheaper than parsing them.

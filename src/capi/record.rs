@@ -29,6 +29,7 @@ pub(super) enum Record {
     /// The API version that its contract label names, if it has one.
     Crd(Option<String>),
     Cluster(views::cluster::View),
+    Class(views::class::View),
     Pool(views::pool::View),
     Set(views::set::View),
     Machine(views::machine::View),
@@ -87,6 +88,7 @@ fn decode(kind: &Kind, object: &Object) -> Decoded<Record> {
     Ok(match kind {
         _ if *kind == kind::CRD => Record::Crd(views::crd::contract_version(object)),
         _ if *kind == kind::CLUSTER => Record::Cluster(views::cluster::read(object)?),
+        _ if *kind == kind::CLASS => Record::Class(views::class::read(object)),
         _ if *kind == kind::POOL => Record::Pool(views::pool::read(object)?),
         _ if *kind == kind::SET => Record::Set(views::set::read(object)?),
         _ if *kind == kind::MACHINE => Record::Machine(views::machine::read(object)?),

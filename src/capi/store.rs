@@ -66,9 +66,14 @@ impl Store {
         self.listings.get(kind)
     }
 
+    /// The kinds that we have no right to list.
+    pub fn forbidden(&self) -> impl Iterator<Item = &Kind> {
+        self.listings.iter().filter(|(kind, listing)| **listing == Listing::refused(kind, 403)).map(|(kind, _)| kind)
+    }
+
     /// Where a kind is served, or a sentence that says why it is not.
     pub fn resource(&self, kind: &Kind) -> Result<ApiResource, String> {
-        if kind::FIXED.contains(kind) || *kind == kind::HEALTH_CHECK {
+        if kind::FIXED.contains(kind) || [kind::HEALTH_CHECK, kind::CLASS].contains(kind) {
             return Ok(kind.resource());
         }
         if let Some(Listing::Failed(why)) = self.listing(&kind::CRD) {

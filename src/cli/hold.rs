@@ -72,6 +72,10 @@ impl Hold {
         ensure!(!paced.is_empty(), "a hold on {target} would stop nothing: only pools with {ENABLED}=true are paced");
 
         let change = target.annotate(&connection, &[(format!("{HOLD_PREFIX}{who}"), Some(reason))]).await?;
+        // It stays, to count from the moment that the webhook is back.
+        if let Some(why) = target.cluster.not_enforced() {
+            bail!("the hold is written, but {target} is NotEnforced. {why}");
+        }
         if !unpaced.is_empty() {
             remark(&format!("warning: it does not stop {unpaced}: only pools with {ENABLED}=true are paced"));
         }

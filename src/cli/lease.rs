@@ -1,5 +1,7 @@
 //! Whether a manager is at work, as far as its Lease tells.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
@@ -10,8 +12,12 @@ use serde::Serialize;
 use crate::capi::call::{CallError, call};
 
 const USUAL_NAMESPACE: &str = "capi-pacer-system";
-/// Allows for a change of leader, and for this machine's clock.
+/// Allows for a change of leader.
 const SLACK_SECONDS: i64 = 15;
+/// A Lease that has run out by less may only show that this machine's clock is ahead of the leader's.
+const SKEW_SECONDS: i64 = 90;
+/// Longer than the leader takes to renew.
+const SECOND_LOOK: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Manager {
@@ -22,24 +28,37 @@ pub enum Manager {
 }
 
 pub async fn manager(client: &Client) -> Result<Manager, CallError> {
+    let leases = match leases(client).await {
+        Err(error) if error.code() == Some(403) => return Ok(Manager::Unknown),
+        leases => leases?,
+    };
+    let is_held_within = |slack| leases.iter().any(|lease| is_held(lease, slack));
+    if is_held_within(SLACK_SECONDS) {
+        return Ok(Manager::Leading);
+    }
+    if is_held_within(SKEW_SECONDS) {
+        tokio::time::sleep(SECOND_LOOK).await;
+        if self::leases(client).await?.iter().any(|lease| !leases.contains(lease) && is_held(lease, SKEW_SECONDS)) {
+            return Ok(Manager::Leading);
+        }
+    }
+    Ok(Manager::Absent)
+}
+
+async fn leases(client: &Client) -> Result<Vec<Lease>, CallError> {
     let named = ListParams::default().fields(&format!("metadata.name={}", names::US));
     let (everywhere, usual) = (Api::<Lease>::all(client.clone()), Api::namespaced(client.clone(), USUAL_NAMESPACE));
-    let leases = match call(everywhere.list(&named)).await {
+    match call(everywhere.list(&named)).await {
         Err(error) if error.code() == Some(403) => call(usual.get_opt(names::US)).await.map(Vec::from_iter),
         listed => listed.map(|list| list.items),
-    };
-    match leases {
-        Ok(leases) if leases.iter().any(|lease| is_held(lease, Timestamp::now())) => Ok(Manager::Leading),
-        Ok(_) => Ok(Manager::Absent),
-        Err(error) if error.code() == Some(403) => Ok(Manager::Unknown),
-        Err(error) => Err(error),
     }
 }
 
-fn is_held(lease: &Lease, now: Timestamp) -> bool {
+fn is_held(lease: &Lease, slack_seconds: i64) -> bool {
     lease.spec.as_ref().is_some_and(|spec| {
-        let lasts = i64::from(spec.lease_duration_seconds.unwrap_or(0)) + SLACK_SECONDS;
+        let renewed_after =
+            Timestamp::now().as_second() - i64::from(spec.lease_duration_seconds.unwrap_or(0)) - slack_seconds;
         spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())
-            && spec.renew_time.as_ref().is_some_and(|renewed| now.as_second() < renewed.0.as_second() + lasts)
+            && spec.renew_time.as_ref().is_some_and(|renewed| renewed.0.as_second() > renewed_after)
     })
 }

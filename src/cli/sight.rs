@@ -4,14 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use pacer_core::model::{Condition, Site};
+use kube::Client;
+use pacer_core::model::{Cluster, Condition, Problem, Site};
+use pacer_core::plan::{Held, Reason};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::connection::Connection;
 use super::lease::{self, Manager};
 use super::output::one_line;
-use crate::capi::{Cache, Listing, Snapshot, Store, kind, read, watches};
+use super::page::harmless;
+use crate::capi::call::CallError;
+use crate::capi::enforcement::Enforcement;
+use crate::capi::{Cache, Kind, Listing, Snapshot, Store, kind, read, watches};
 use crate::scope::Scope;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -24,16 +29,53 @@ pub struct Sight {
     pub manager: Manager,
     /// Why this may be out of date.
     pub lost_contact: Option<String>,
+    /// The kinds that the site refers to, and that this user may not list.
+    pub forbidden: Vec<Kind>,
+    /// `None` if this user may not look. The manager's word then stands for it.
+    pub enforcement: Option<Enforcement>,
 }
 
 impl Sight {
     pub async fn read(connection: &Connection) -> Result<Self> {
         let Connection { client, namespace, .. } = connection;
-        let (store, manager) = tokio::try_join!(read::everything(client, namespace.as_deref()), lease::manager(client))
-            .context("cannot read the management cluster")?;
-        let site = current(Snapshot::of(&store, &Scope::default()).site, &store, connection)?;
-        Ok(Self { site, manager, lost_contact: None })
+        let (store, (manager, enforcement)) =
+            tokio::try_join!(read::everything(client, namespace.as_deref()), add_on(client))
+                .context("cannot read the management cluster")?;
+        let mut sight = Self { manager, enforcement, ..Self::of(Site::default()) };
+        sight.take_in(Snapshot::of(&store, &Scope::default()).site, &store, connection)?;
+        Ok(sight)
     }
+
+    /// With nothing amiss.
+    pub fn of(site: Site) -> Self {
+        Self { site, manager: Manager::Leading, lost_contact: None, forbidden: Vec::new(), enforcement: None }
+    }
+
+    fn take_in(&mut self, mut site: Site, store: &Store, connection: &Connection) -> Result<()> {
+        match &self.enforcement {
+            Some(enforcement) => enforcement.tell(&mut site),
+            None => site.clusters.iter_mut().for_each(|cluster| cluster.problems.extend(said_not_enforced(cluster))),
+        }
+        self.site = current(site, store, connection)?;
+        self.forbidden = store.forbidden().cloned().collect();
+        Ok(())
+    }
+}
+
+/// Whether a manager runs, and whether Cluster API's writes pass through it.
+async fn add_on(client: &Client) -> Result<(Manager, Option<Enforcement>), CallError> {
+    let (manager, enforcement) = tokio::join!(lease::manager(client), Enforcement::read(client));
+    match enforcement {
+        Err(error) if error.code() == Some(403) => Ok((manager?, None)),
+        read => Ok((manager?, Some(read?))),
+    }
+}
+
+fn said_not_enforced(cluster: &Cluster) -> Option<Problem> {
+    let conditions = cluster.pools.iter().filter(|pool| pool.is_enabled()).filter_map(|pool| pool.held.as_ref());
+    let mut gates = conditions.flat_map(|held| Held::read(&held.reason, &held.message));
+    let (_, message) = gates.find(|(reason, _)| Reason::named(reason) == Some(Reason::NotEnforced))?;
+    Some(Problem::NotEnforced(harmless(message.trim_end_matches('.'))))
 }
 
 /// Follows the cluster through the same watches as the manager. They retry in silence, so it is
@@ -57,8 +99,8 @@ impl<'c> Follower<'c> {
     pub async fn advance(&mut self) -> Result<()> {
         sleep(TICK).await;
         if Instant::now() >= self.lease_due {
-            match lease::manager(&self.connection.client).await {
-                Ok(manager) => (self.sight.manager, self.sight.lost_contact) = (manager, None),
+            match add_on(&self.connection.client).await {
+                Ok(seen) => ((self.sight.manager, self.sight.enforcement), self.sight.lost_contact) = (seen, None),
                 Err(error) if error.code() == Some(401) => bail!("the API server no longer accepts your credentials"),
                 Err(error) => self.sight.lost_contact = Some(one_line(&error.into())),
             }
@@ -68,7 +110,7 @@ impl<'c> Follower<'c> {
         let Snapshot { site, kinds } = Snapshot::of(&store, &Scope::default());
         let is_unread = |kind| store.listing(kind).is_none() && store.resource(kind).is_ok();
         if !kind::FIXED.iter().chain(&kinds).any(is_unread) {
-            self.sight.site = current(site, &store, self.connection)?;
+            self.sight.take_in(site, &store, self.connection)?;
         }
         self.cache.want(kinds);
         Ok(())

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use pacer_core::model::{Cluster, MachineSet, Pool, Site, count};
-use pacer_core::plan::{ClusterPlan, Figures, Plan, Reason};
+use pacer_core::plan::{ClusterPlan, Figures, Plan, PoolPlan, Reason, Report};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
@@ -113,11 +113,12 @@ impl Gauges {
 
 impl ClusterFigures {
     fn of(cluster: &Cluster, plan: &ClusterPlan, earlier: Option<&Self>, now: Instant) -> Option<Self> {
-        let paced = cluster.pools.iter().zip(&plan.figures.spare_hosts).filter(|(pool, _)| pool.is_paced());
-        let figures = |(pool, spares): (&Pool, &Option<u32>)| {
+        let plans = plan.pools.iter().zip(&plan.figures.spare_hosts);
+        let paced = cluster.pools.iter().zip(plans).filter(|(pool, _)| pool.is_paced());
+        let figures = |(pool, (plan, spares)): (&Pool, (_, &Option<u32>))| {
             let earlier = earlier.and_then(|earlier| earlier.pools.iter().find(|known| known.name == pool.name));
             let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_ref()), now);
-            PoolFigures::of(pool, *spares, unanswered)
+            PoolFigures::of(pool, plan, *spares, unanswered)
         };
         let pools: Box<[_]> = paced.map(figures).collect();
         let Figures { missing, budget, .. } = plan.figures;
@@ -140,12 +141,12 @@ impl Unanswered {
 }
 
 impl PoolFigures {
-    fn of(pool: &Pool, spares: Option<u32>, unanswered: Option<Unanswered>) -> Self {
+    fn of(pool: &Pool, plan: &PoolPlan, spares: Option<u32>, unanswered: Option<Unanswered>) -> Self {
         let machines = |sets: &[MachineSet]| count(sets.iter().flat_map(|set| &set.machines));
         let old = machines(pool.old_sets());
         Self {
             name: pool.name.clone(),
-            held: pool.held.as_ref().filter(|held| held.is_true).map(|held| (held.reason.clone(), held.since)),
+            held: held(pool, plan),
             unanswered,
             rolling: pool.is_rolling(),
             stalled: pool.stalled.as_ref().is_some_and(|stalled| stalled.is_true),
@@ -171,6 +172,16 @@ impl PoolFigures {
         let sometimes = [(UNANSWERED, unanswered), (SPARES, self.spares.map(i64::from))].into_iter();
         always.into_iter().chain(held).chain(sometimes.filter_map(|(family, value)| Some((family, (None, value?)))))
     }
+}
+
+/// The plan's reason goes before the condition's, which is stale if we cannot write it.
+fn held(pool: &Pool, plan: &PoolPlan) -> Option<(String, Timestamp)> {
+    let shown = pool.held.as_ref().filter(|held| held.is_true).map(|held| (held.reason.clone(), held.since));
+    if plan.report == Report::Unchanged {
+        return shown;
+    }
+    let reason = plan.held()?.reason().to_string();
+    shown.filter(|(shown, _)| *shown == reason).or_else(|| Some((reason, Timestamp::now())))
 }
 
 impl Collector for Gauges {

@@ -3,6 +3,7 @@
 mod backstop;
 mod certificate;
 mod diagnostics;
+mod faults;
 mod flags;
 mod gauges;
 mod lease;
@@ -77,6 +78,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         tasks.spawn(diagnostics::serve(socket, metrics.clone(), (!flags.insecure_diagnostics).then(|| client.clone())));
     }
     tasks.spawn(backstop::install(client.clone(), home, flags.scope()).and_then(|()| pending()));
+    tasks.spawn(reconciler.faults().clone().follow_enforcement(client.clone(), cache.clone()));
     tasks.spawn(watches::run(client, None, cache));
 
     // None of these ends in health, so if one does, the process does.
@@ -123,5 +125,6 @@ async fn plan_while_leading(
             () = candidate.keep() => planner.shutdown().await,
         }
         metrics.forget_pools();
+        reconciler.faults().forget_failures();
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use pacer_core::model::{Cluster, Pool, Site};
 use pacer_core::plan::{self, Plan, PoolPlan, Wake};
 
+use super::faults::{Act, Faults, Pass};
 use super::prometheus::Prober;
 use super::report::{self, Warnings};
 use super::site_key::SiteKey;
@@ -28,6 +28,7 @@ pub struct Reconciler {
     scope: Scope,
     max_rebuilds: Option<u32>,
     warnings: Warnings,
+    faults: Arc<Faults>,
 }
 
 /// A plan, and what it was made from.
@@ -49,11 +50,24 @@ impl Reconciler {
         max_rebuilds: Option<u32>,
     ) -> Self {
         cache.want([kind::HEALTH_CHECK].into());
-        Self { client, cache, writer, prober, scope, max_rebuilds, warnings: Warnings::default() }
+        Self {
+            client,
+            cache,
+            writer,
+            prober,
+            scope,
+            max_rebuilds,
+            warnings: Warnings::default(),
+            faults: Arc::default(),
+        }
     }
 
     pub fn cache(&self) -> &Cache {
         &self.cache
+    }
+
+    pub fn faults(&self) -> &Arc<Faults> {
+        &self.faults
     }
 
     pub fn site_of(&self, namespace: &str) -> SiteKey {
@@ -66,15 +80,19 @@ impl Reconciler {
 
     /// Returns when the site is due again if nothing changes.
     pub async fn reconcile(&self, key: &SiteKey, wake: Option<Wake>) -> Result<Option<Timestamp>> {
-        let began = Instant::now();
         let Some(store) = self.cached(key) else { return Ok(None) };
-        let decision = self.confirm(self.decide(store)).await?;
+        let mut pass = self.faults.begin_pass(key);
+        let decision = self.confirm(key, self.decide(store, &pass), &mut pass).await;
         let Decision { site, plan, .. } = &decision;
-        self.writer.metrics().planned(key, site, plan, began);
+        self.writer.metrics().planned(key, site, plan, pass.began);
         let next_question = self.prober.ask(key, site, plan);
-        let written = self.write(&decision, wake).await;
+        self.write(&decision, wake, &mut pass).await;
         let reported = self.report(key, &decision).await;
-        written.and(reported).map(|()| plan.wake_at.into_iter().chain(next_question).min())
+
+        // The report still tells of a failure that has now ended.
+        let recovered = pass.has_recovered().then(Timestamp::now);
+        let alarms = [plan.wake_at, next_question, recovered].into_iter().flatten();
+        self.faults.end_pass(key, pass).and(reported).map(|()| alarms.min())
     }
 
     fn cached(&self, key: &SiteKey) -> Option<Store> {
@@ -88,35 +106,43 @@ impl Reconciler {
         }
     }
 
-    fn decide(&self, store: Store) -> Decision {
+    fn decide(&self, store: Store, pass: &Pass) -> Decision {
         let Snapshot { mut site, kinds } = Snapshot::of(&store, &self.scope);
         self.cache.want(kinds);
         site.max_rebuilds = self.max_rebuilds;
         self.prober.answer(&mut site);
+        self.faults.tell(&mut site, pass);
         let plan = plan::plan(&site, Timestamp::now());
         Decision { store, site, plan, confirmed: BTreeSet::new() }
     }
 
-    /// Decides anew from live objects, if there is anything to write.
-    async fn confirm(&self, draft: Decision) -> Result<Decision> {
-        let with_writes = draft.site.clusters.iter().zip(&draft.plan.clusters).filter(|(_, plan)| plan.has_writes());
-        let confirmed: BTreeSet<_> = with_writes.map(|(cluster, _)| id(cluster)).collect();
+    /// Decides anew from live objects, if there is anything to write. If they cannot be read, the decision
+    /// is only for the report, and the read is tried again until it works, whether or not it is still needed.
+    async fn confirm(&self, key: &SiteKey, draft: Decision, pass: &mut Pass) -> Decision {
+        let clusters = draft.site.clusters.iter().zip(&draft.plan.clusters);
+        let due = clusters.filter(|(cluster, plan)| plan.has_writes() || pass.could_not_confirm(cluster));
+        let confirmed: BTreeSet<_> = due.map(|(cluster, _)| id(cluster)).collect();
         if confirmed.is_empty() {
-            return Ok(draft);
+            return draft;
         }
         let mut store = draft.into_store();
-        read::again(&self.client, &mut store, &confirmed).await.context("cannot confirm a plan")?;
-        let mut decision = Decision { confirmed, ..self.decide(store) };
+        if let Err(error) = read::again(&self.client, &mut store, &confirmed).await {
+            let error = anyhow!(error).context("The manager cannot make the live read that comes before each step");
+            pass.fail(confirmed, &Act::Confirm, error);
+            return self.decide(self.cached(key).unwrap_or(store), pass);
+        }
+        let mut decision = Decision { confirmed, ..self.decide(store, pass) };
         decision.plan.wake_at = decision.plan.wake_at.into_iter().chain(Timestamp::now().checked_add(RECHECK)).min();
-        Ok(decision)
+        decision
     }
 
     /// A pool whose write fails holds up no other.
-    async fn write(&self, decision: &Decision, wake: Option<Wake>) -> Result<()> {
-        let mut outcome = Ok(());
+    async fn write(&self, decision: &Decision, wake: Option<Wake>, pass: &mut Pass) {
         for (cluster, plan) in decision.site.clusters.iter().zip(&decision.plan.clusters) {
-            if decision.confirmed.contains(&id(cluster)) {
-                outcome = outcome.and(self.writer.carry_out(&cluster.namespace, &plan.writes).await.map(drop));
+            if decision.confirmed.contains(&id(cluster))
+                && let Err(error) = self.writer.carry_out(&cluster.namespace, &plan.writes).await
+            {
+                pass.fail([id(cluster)], &Act::Write(None), error);
             }
         }
         for (cluster, pool, plan) in decision.pools() {
@@ -126,13 +152,12 @@ impl Reconciler {
                 writes if decision.confirmed.contains(&id(cluster)) => writes,
                 _ => continue,
             };
-            let written = self.writer.carry_out(&cluster.namespace, writes).await;
-            if matches!(written, Ok(true)) {
-                report::exceptions(&self.writer, &decision.store, cluster, pool, &plan.exceptions).await;
+            match self.writer.carry_out(&cluster.namespace, writes).await {
+                Ok(true) => report::exceptions(&self.writer, &decision.store, cluster, pool, &plan.exceptions).await,
+                Ok(false) => {}
+                Err(error) => pass.fail([id(cluster)], &Act::Write(Some(pool.name.clone())), error),
             }
-            outcome = outcome.and(written.map(drop));
         }
-        outcome
     }
 
     async fn report(&self, key: &SiteKey, decision: &Decision) -> Result<()> {

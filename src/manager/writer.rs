@@ -61,7 +61,7 @@ impl Writer {
                     self.cache.change(namespace, |_| true);
                     return Ok(false);
                 }
-                Err(error) => return Err(error).with_context(|| format!("cannot patch {kind} {namespace}/{name}")),
+                Err(error) => return Err(error).with_context(|| format!("The manager cannot patch {kind} {name}")),
             }
             tracing::info!(namespace, %kind, name, %patch, "patched");
             if let Write::Set(write) = write {

@@ -1,6 +1,8 @@
 //! A physical host, and a template's claim on such hosts, in terms that fit every provider.
 
-use jiff::{SignedDuration, Timestamp};
+use std::cmp::Reverse;
+
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::{Labels, Selector};
@@ -29,8 +31,6 @@ pub struct Host {
     /// How long its last provisioning and its last cleaning took.
     pub provision_time: Option<SignedDuration>,
     pub clean_time: Option<SignedDuration>,
-    /// When its last cleaning ended.
-    pub cleaned_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,8 +39,12 @@ pub enum HostFault {
     Unhealthy,
     InError,
     Paused,
-    Detached,
     InMaintenance,
+    /// Adopted with a system on it. It is powered off when it is given back, and never chosen again.
+    ExternallyProvisioned,
+    Detached,
+    NoDiskHints,
+    NoDhcpAddress,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -64,6 +68,19 @@ pub struct Claim {
     pub owner: String,
     /// A host that such a Machine gives back is kept for its owner.
     pub reuses_hosts: bool,
+    /// Weights by which Tinkerbell ranks hosts. The last term that a host meets counts.
+    pub preferred: Vec<(i32, Selector)>,
+}
+
+/// A provider takes the host with the lowest, and picks at random among equals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Precedence<'a>(Reverse<i32>, &'a str, &'a str);
+
+impl HostFault {
+    /// Whether the provider claims such a host all the same, and then waits for it for ever.
+    pub fn is_overlooked(self) -> bool {
+        matches!(self, Self::Detached | Self::NoDiskHints | Self::NoDhcpAddress)
+    }
 }
 
 impl Host {
@@ -80,9 +97,33 @@ impl Claim {
 
     /// Whether this claim could take the host, once it is free and kept for `reserved_for`.
     pub fn fits(&self, host: &Host, reserved_for: Option<&str>) -> bool {
-        self.sees(host)
-            && host.fault.is_none()
-            && reserved_for.is_none_or(|owner| owner == self.owner)
-            && self.selector.matches(&host.labels)
+        host.fault.is_none() && self.selects(host, reserved_for)
+    }
+
+    /// Whether a new Machine that came to this host would get no further, though others were free.
+    pub fn is_snagged_by(&self, host: &Host) -> bool {
+        let is_sound = host.fault.is_none();
+        let snags = match host.phase {
+            _ if host.in_use || !host.fault.is_none_or(HostFault::is_overlooked) => false,
+            HostPhase::Available => !is_sound,
+            // Metal3 waits for a host that is kept for this claim.
+            _ => host.reserved_for.is_some(),
+        };
+        snags && self.selects(host, host.reserved_for.as_deref())
+    }
+
+    pub fn precedence<'h>(&self, host: &'h Host, reserved_for: Option<&str>) -> Precedence<'h> {
+        match self.provider {
+            Provider::Metal3 => Precedence(Reverse(reserved_for.is_some().into()), "", ""),
+            Provider::Hetzner => Precedence(Reverse((host.fault != Some(HostFault::NoDiskHints)).into()), "", ""),
+            Provider::Tinkerbell => {
+                let met = self.preferred.iter().rfind(|(_, term)| term.matches(&host.labels));
+                Precedence(Reverse(met.map_or(0, |(weight, _)| *weight)), &host.namespace, &host.name)
+            }
+        }
+    }
+
+    fn selects(&self, host: &Host, reserved_for: Option<&str>) -> bool {
+        self.sees(host) && reserved_for.is_none_or(|owner| owner == self.owner) && self.selector.matches(&host.labels)
     }
 }

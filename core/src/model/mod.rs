@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use control_plane::{ControlPlane, Counters};
 pub use health_check::{HealthCheck, Trigger};
-pub use host::{Claim, Host, HostFault, HostPhase, Provider};
+pub use host::{Claim, Host, HostFault, HostPhase, Precedence, Provider};
 pub use machine::{Check, Machine, Node, SetBy};
 pub use pool::{Answer, Condition, DeletionOrder, MachineSet, Pool, Template};
 pub use problem::Problem;
@@ -81,6 +81,11 @@ impl Cluster {
     /// What a decision here needs, and is forbidden, missing or undecodable.
     pub fn unreadable(&self) -> impl Iterator<Item = &Problem> {
         self.problems.iter().filter(|problem| matches!(problem, Problem::Unreadable(_) | Problem::Uncounted(_)))
+    }
+
+    /// Why Cluster API's writes here do not pass through us.
+    pub fn not_enforced(&self) -> Option<&Problem> {
+        self.problems.iter().find(|problem| matches!(problem, Problem::NotEnforced(_)))
     }
 
     /// Each of the pool's Machines, with its set and its state.

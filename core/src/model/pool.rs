@@ -27,6 +27,8 @@ pub struct Pool {
     /// Left to another manager by `--namespace` or `--watch-filter`. It is still counted.
     pub out_of_scope: bool,
     pub from_topology: bool,
+    /// Its topology has opted it out, but its sets go on calling the webhook until it gets its version.
+    pub is_opting_out: bool,
     /// The version that its topology gives it for good, in place of the Cluster's.
     pub pinned_version: Option<String>,
     /// By rising revision: the last is the new set.

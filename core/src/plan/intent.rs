@@ -212,7 +212,7 @@ impl<'a> Intent<'a> {
     }
 
     fn expect_back(&mut self, host: &Claimants) {
-        self.returning += u32::from(self.new_claim().is_some_and(|claim| host.contains(&claim)));
+        self.returning += u32::from(self.new_claim().is_some_and(|claim| host.contains(claim)));
     }
 }
 

@@ -30,7 +30,7 @@ pub fn writes(pool: &Intent, decision: &Decision, clock: &Clock) -> Vec<Write> {
         let (set, lowered) = (intent.facts.set, decision.lowered.contains(&index));
         let write = SetWrite {
             replicas: lowered.then_some(intent.replicas),
-            disable: facts.role == Role::Unpaced && set.enabled,
+            disable: facts.role == Role::Unpaced && set.enabled && !facts.pool.is_opting_out,
             ..SetWrite::of(set, marks(pool, intent, decision, lowered, clock))
         };
         if write != SetWrite::of(set, set.marks) {
@@ -46,6 +46,9 @@ fn marks(pool: &Intent, set: &SetIntent, decision: &Decision, lowered: bool, clo
     let guarded = has_held || set.facts.set.moves_machines;
     let size_as_it_was = stored.size.map(|size| Size { set: size.set.max(set.facts.replicas), ..size });
     match facts.role {
+        Role::Unpaced if facts.pool.is_opting_out => {
+            return Marks { permit: stored.wanted.map(|ask| permit(stored, ask.replicas, clock)), ..stored };
+        }
         Role::Ignored | Role::Unpaced => return Marks::default(),
         Role::Suspended if facts.cluster.freezes(facts.pool) || !facts.pool.is_enabled() => {
             return Marks { permit: None, ..stored };

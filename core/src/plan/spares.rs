@@ -81,13 +81,13 @@ impl Spares {
         i64::from(fitting) - lost - i64::from(of(&self.owed(claim)))
     }
 
-    /// How many of the hosts that fit `claim` fit each claim.
+    /// How many of the hosts that `claim` can count on fit each claim.
     fn shared(&self, claim: ClaimId, of: fn(&Need) -> u32) -> BTreeMap<ClaimId, u32> {
         let mut shared = BTreeMap::new();
         for (claimants, hosts) in
-            self.supply.iter().filter(|(claimants, hosts)| of(hosts) > 0 && claimants.contains(&claim))
+            self.supply.iter().filter(|(claimants, hosts)| of(hosts) > 0 && claimants.contains(claim))
         {
-            for &claimant in claimants {
+            for claimant in claimants.all() {
                 *shared.entry(claimant).or_default() += of(hosts);
             }
         }

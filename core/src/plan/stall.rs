@@ -24,8 +24,11 @@ pub fn find(site: &Site, facts: &PoolFacts, held: Option<&Held>, clock: &Clock) 
     }
     let (cluster, pool, deadline) = (facts.cluster, facts.pool, facts.settings.deadline);
     // One that this rollout built, and that has failed since, is timed from its failure.
-    let unfinished =
-        cluster.states(pool).filter(|(set, machine, state)| state.is_in_flight() || set.is_building(machine));
+    // One of an old set that never came up is what a rollback removes, and no stall of the rollback's.
+    let is_new = |set| pool.new_set().is_some_and(|new| std::ptr::eq(new, set));
+    let unfinished = cluster.states(pool).filter(|(set, machine, state)| {
+        state.is_leaving() || (is_new(*set) && (state.is_in_flight() || set.is_building(machine)))
+    });
     let longest = unfinished.filter_map(|(_, machine, state)| Some((machine.since(state)?, machine, state)));
     if let Some((since, machine, state)) = longest.min_by_key(|(since, ..)| *since)
         && clock.within(deadline, since).is_none()

@@ -82,10 +82,10 @@ impl<'a> Step<'a> {
 
     /// How many of these rebuilds it must not wait for, because they wait for the host that it frees.
     pub fn unblocks(&self, planned: &Planned, rebuilds: u32) -> u32 {
-        let mut claimants = self.effect.frees_host.iter().flatten();
+        let mut claimants = self.effect.frees_host.iter().flat_map(Claimants::all);
         if self.raises() {
             0
-        } else if self.effect.gives_back_surge && claimants.any(|claim| planned.usage.spares.is_starved(*claim)) {
+        } else if self.effect.gives_back_surge && claimants.any(|claim| planned.usage.spares.is_starved(claim)) {
             rebuilds
         } else {
             planned.usage.starved(planned.intent(self.pool)).min(rebuilds)
@@ -157,7 +157,7 @@ fn kind_of_removal(planned: &Planned, pool: PoolIndex, set: usize, victim: &Mach
 /// Whether a control plane, or a pool that this one waits for, lacks the host that the step frees.
 fn is_host_awaited(planned: &Planned, pool: PoolIndex, effect: &Effect) -> bool {
     let Some(claimants) = &effect.frees_host else { return false };
-    let lacks = |claim: ClaimId, more: i64| claimants.contains(&claim) && planned.usage.spares.outlook(claim) < more;
+    let lacks = |claim: ClaimId, more: i64| claimants.contains(claim) && planned.usage.spares.outlook(claim) < more;
     let lacks_host = |earlier: &Intent| {
         let asks = |new: &SetIntent| new.facts.set.marks.wanted.is_some_and(|ask| ask.replicas > new.replicas);
         let wants_surge = earlier.new_set().is_some_and(asks) && earlier.size() <= earlier.desired();

@@ -78,7 +78,7 @@ impl Usage {
         let deleting = machines.clone().filter(|machine| !machine.is_live());
         let freed: Vec<_> = deleting.filter_map(|machine| claims.freed_by(machine, Some(claim))).collect();
         let id = claims.id(claim);
-        let returning = count(freed.iter().filter(|freed| freed.contains(&id)));
+        let returning = count(freed.iter().filter(|freed| freed.contains(id)));
         let live = match &plane.machines[..] {
             [] => plane.counters.total.unwrap_or(u32::MAX),
             machines => count(machines.iter().filter(|machine| machine.is_live())),

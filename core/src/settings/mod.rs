@@ -89,10 +89,12 @@ impl Settings {
 
     fn read(&mut self, place: Place, object: &str, annotations: &Annotations) {
         for (key, value) in annotations {
-            let Some(name) = key.strip_prefix(PREFIX) else {
-                continue;
+            let applied = match key.strip_prefix(PREFIX) {
+                Some(name) => catalogue::apply(self, place, name, value),
+                None if key.starts_with(HOLD_PREFIX) => Ok(()),
+                None => Err(format!("has a wrong prefix: a hold is {HOLD_PREFIX}WHO, and a setting {PREFIX}NAME")),
             };
-            if let Err(fault) = catalogue::apply(self, place, name, value) {
+            if let Err(fault) = applied {
                 let (key, value) = (key.as_str().into(), value.as_str().into());
                 self.mistakes.push(Mistake { place, object: object.to_owned(), key, value, fault });
             }

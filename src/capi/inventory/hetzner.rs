@@ -54,6 +54,7 @@ impl Inventory for Hetzner {
         host.fault = host.fault.or(first_fault([
             (object.or_default("spec.maintenanceMode")?, HostFault::InMaintenance),
             (error_stays && object.text("spec.status.errorMessage")?.is_some(), HostFault::InError),
+            (disks == "unset", HostFault::NoDiskHints),
         ]));
         host.phase = match object.text("spec.status.provisioningState")?.as_deref() {
             None => HostPhase::Available,

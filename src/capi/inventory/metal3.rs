@@ -46,6 +46,8 @@ impl Inventory for Metal3 {
         // An error that arose in deprovisioning itself is a failed cleaning, which is tried again for ever.
         let error_clears = matches!(state.as_deref(), Some("provisioning" | "provisioned"))
             && object.text("status.errorType")?.is_some_and(|error| CLEARED_ERRORS.contains(&error.as_str()));
+        let is_adopted =
+            object.or_default("spec.externallyProvisioned")? || state.as_deref() == Some("externally provisioned");
         let plain = plain_host(self.provider(), object);
         let host = Host {
             in_use: consumer.is_some(),
@@ -54,7 +56,7 @@ impl Inventory for Metal3 {
                 (has("capm3.metal3.io/unhealthy") || has("capi.metal3.io/unhealthy"), HostFault::Unhealthy),
                 (!error_clears && object.text("status.errorMessage")?.is_some(), HostFault::InError),
                 (has("baremetalhost.metal3.io/paused"), HostFault::Paused),
-                // CAPM3 would claim it, but it would never provision.
+                (is_adopted, HostFault::ExternallyProvisioned),
                 (has("baremetalhost.metal3.io/detached"), HostFault::Detached),
             ])),
             phase: match state.as_deref() {
@@ -66,7 +68,6 @@ impl Inventory for Metal3 {
             },
             provision_time: time_taken(object, "provision")?,
             clean_time: time_taken(object, "deprovision")?,
-            cleaned_at: object.get("status.operationHistory.deprovision.end")?,
             ..plain
         };
         Ok((as_released(host, &[CLUSTER_LABEL]), consumer))

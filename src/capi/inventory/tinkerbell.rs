@@ -1,7 +1,8 @@
-//! Tinkerbell: Hardware in any namespace. It is free when it has no owner; no health is checked.
+//! Tinkerbell: Hardware in any namespace. It is free when it has no owner, and is taken in a fixed order.
 
-use pacer_core::model::{Claim, Host, HostPhase, Provider, Selector};
+use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Selector};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::selector::{self, RawSelector};
 use super::{Consumer, GROUP, Inventory, as_released, plain_host};
@@ -9,16 +10,24 @@ use crate::capi::kind::Kind;
 use crate::capi::object::{Decoded, Object};
 
 const REQUIRED: &str = "spec.template.spec.hardwareAffinity.required";
+const PREFERRED: &str = "spec.template.spec.hardwareAffinity.preferred";
 const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
 const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
 
 pub struct Tinkerbell;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Term {
     #[serde(default)]
     label_selector: RawSelector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WeightedTerm {
+    weight: i32,
+    hardware_affinity_term: Term,
 }
 
 impl Inventory for Tinkerbell {
@@ -41,7 +50,13 @@ impl Inventory for Tinkerbell {
     fn claim(&self, template: &Object) -> Decoded<Claim> {
         let terms = template.or_default::<Vec<Term>>(REQUIRED)?.into_iter();
         let terms = terms.map(|term| term.label_selector.requirements(REQUIRED, selector::kubernetes));
+        let preferred = template.or_default::<Vec<WeightedTerm>>(PREFERRED)?.into_iter().map(|term| {
+            let requirements =
+                term.hardware_affinity_term.label_selector.requirements(PREFERRED, selector::kubernetes)?;
+            Ok((term.weight, Selector { terms: vec![requirements] }))
+        });
         Ok(Claim {
+            preferred: preferred.collect::<Decoded<_>>()?,
             provider: self.provider(),
             selector: Selector { terms: terms.collect::<Decoded<_>>()? },
             ..Claim::default()
@@ -56,7 +71,11 @@ impl Inventory for Tinkerbell {
             (Some(_), Some("true")) => HostPhase::Provisioned,
             (Some(_), _) => HostPhase::Provisioning,
         };
-        let host = Host { in_use: consumer.is_some(), phase, ..plain_host(self.provider(), object) };
+        let interfaces: Value = object.or_default("spec.interfaces")?;
+        let lacks_address = interfaces[0]["dhcp"]["ip"]["address"].as_str().is_none_or(str::is_empty);
+        let plain = plain_host(self.provider(), object);
+        let fault = plain.fault.or(lacks_address.then_some(HostFault::NoDhcpAddress));
+        let host = Host { in_use: consumer.is_some(), phase, fault, ..plain };
         Ok((as_released(host, &[OWNER, OWNER_NAMESPACE]), consumer))
     }
 }

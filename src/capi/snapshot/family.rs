@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pacer_core::model::{HealthCheck, Problem};
 
 use crate::capi::record::Record;
-use crate::capi::views::{machine, pool, set};
+use crate::capi::views::{cluster, machine, pool, set};
 use crate::capi::{Entry, Store, kind};
 
 /// All that names one Cluster, which itself need not exist. Lists are by name.
@@ -21,6 +21,10 @@ pub struct Family<'a> {
     pub control_plane: Vec<machine::View>,
     pub health_checks: Vec<HealthCheck>,
     pub problems: Vec<Problem>,
+    /// From the Cluster's topology.
+    pub workers: BTreeMap<String, cluster::Worker>,
+    pub class: Option<String>,
+    pub shows_v1_14: bool,
 }
 
 impl<'a> Family<'a> {
@@ -46,6 +50,7 @@ impl<'a> Family<'a> {
             Ok(Record::Pool(view)) => self.pools.push(view),
             Ok(Record::Set(mut view)) => {
                 view.set.resource_version = version();
+                self.shows_v1_14 |= view.shows_v1_14;
                 self.sets.entry(view.pool.take().unwrap_or_default()).or_default().push(view);
             }
             Ok(Record::Machine(mut view)) => {

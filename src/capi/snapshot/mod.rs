@@ -2,11 +2,12 @@
 
 mod family;
 mod providers;
+mod topology;
 
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use pacer_core::model::{Cluster, ControlPlane, Machine, MachineSet, Pool, Problem, Site, Template};
+use pacer_core::model::{Annotations, Cluster, ControlPlane, Machine, MachineSet, Pool, Problem, Site, Template};
 use pacer_core::text::plain;
 
 use self::family::Family;
@@ -55,7 +56,19 @@ impl Builder<'_> {
             cluster.problems.push(Problem::Unreadable(why.clone()));
         }
         cluster.health_checks = take(&mut family.health_checks);
-        cluster.pools = take(&mut family.pools).into_iter().map(|view| self.pool(&mut family, view)).collect();
+        for mut view in take(&mut family.pools) {
+            let worker = view.topology_name.as_ref().and_then(|name| family.workers.remove(name));
+            let given = take(&mut view.from_topology);
+            let mut pool = self.pool(&mut family, view);
+            if let Some(worker) = worker {
+                pool.pinned_version = worker.pinned_version;
+                if cluster.has_version_to_come(&pool) {
+                    let of_class = self.class_annotations(&family, &worker.class);
+                    topology::pass_on(&mut pool, &given, &worker.annotations, of_class.as_ref());
+                }
+            }
+            cluster.pools.push(pool);
+        }
         cluster.problems.extend(take(&mut self.providers.met_unread_kind).then_some(Problem::Loading));
         cluster
     }
@@ -64,21 +77,25 @@ impl Builder<'_> {
     fn bare_cluster(&mut self, family: &mut Family) -> Result<Cluster, String> {
         let record = self.store.entry(&kind::CLUSTER, family.namespace, family.name).map(Entry::record).transpose()?;
         self.failure(&kind::CLUSTER).map_or(Ok(()), Err)?;
-        let Some(Record::Cluster(views::cluster::View { mut cluster, control_plane, upgrade_order, pinned_versions })) =
+        let Some(Record::Cluster(views::cluster::View { mut cluster, control_plane, upgrade_order, workers, class })) =
             record
         else {
             return Err(format!("Cluster {} does not exist", plain(family.name)));
         };
         let pool = |name| family.pools.iter().find(|pool| pool.topology_name.as_ref() == Some(name));
         cluster.upgrade_order = upgrade_order.iter().filter_map(pool).map(|view| view.pool.name.clone()).collect();
-        for view in &mut family.pools {
-            view.pool.pinned_version = view.topology_name.as_ref().and_then(|name| pinned_versions.get(name).cloned());
-        }
+        (family.workers, family.class) = (workers, class);
         match control_plane.map(|reference| self.control_plane(family, &reference)).transpose() {
             Ok(plane) => cluster.control_plane = plane,
             Err(why) => cluster.problems.push(Problem::Unreadable(why)),
         }
         Ok(cluster)
+    }
+
+    fn class_annotations(&mut self, family: &Family, of_pool: &str) -> Option<Annotations> {
+        let reference = Reference { kind: kind::CLASS, name: family.class.clone()? };
+        let Ok(Some(Record::Class(mut class))) = self.providers.find(family.namespace, &reference) else { return None };
+        class.remove(of_pool)
     }
 
     fn control_plane(&mut self, family: &mut Family, reference: &Reference) -> Result<ControlPlane, String> {
@@ -91,7 +108,16 @@ impl Builder<'_> {
             let found = self.providers.find(namespace, &template).unwrap_or_default();
             self.providers.claim(&template.kind, found, format!("cp-{}", reference.name)).ok()?
         });
-        Ok(ControlPlane { claim, machines: self.machines(namespace, take(&mut family.control_plane)), ..view.plane })
+        let machines = self.machines(namespace, take(&mut family.control_plane));
+        let mut plane = ControlPlane { claim, machines, ..view.plane };
+        // Cluster API calls no Machine without a Node Available, and k0s counts by that.
+        if view.is_nodeless && !plane.machines.is_empty() {
+            plane.counters.available = None;
+            for machine in plane.machines.iter_mut().filter(|m| m.provisioned && m.node_name.is_none()) {
+                (machine.available_since, machine.unavailable_since) = (Some(machine.created), None);
+            }
+        }
+        Ok(plane)
     }
 
     fn pool(&mut self, family: &mut Family, view: views::pool::View) -> Pool {
@@ -113,8 +139,10 @@ impl Builder<'_> {
             Ok(claim) => template.claim = claim,
             Err(why) => template.unreadable_hosts = Some(why),
         }
+        // v1.13 ignores the annotation there, so its preflight would refuse the replacement.
         if let Some(Record::Template(found)) = bootstrap.and_then(|other| self.referenced(namespace, &other, template))
             && template.skipped_checks.is_empty()
+            && family.shows_v1_14
         {
             template.skipped_checks = found.skipped_checks;
         }

@@ -239,5 +239,9 @@ fn hetzner_disks_must_fit_the_raid_setting() {
     };
     assert_eq!([0, 1].map(|swraid| fits(swraid, json!({"wwn": "a"}))), [true, false]);
     assert_eq!([0, 1].map(|swraid| fits(swraid, json!({"raid": {"wwn": ["a", "b"]}}))), [false, true]);
-    assert_eq!([0, 1].map(|swraid| fits(swraid, Value::Null)), [true, true]);
+    assert_eq!(
+        [0, 1].map(|swraid| fits(swraid, Value::Null)),
+        [false, false],
+        "it would be claimed, and never provisioned"
+    );
 }

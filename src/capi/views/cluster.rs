@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use pacer_core::model::{Cluster, Topology};
+use pacer_core::model::{Annotations, Cluster, Topology};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::capi::kind::Reference;
-use crate::capi::object::{Conditions, Decoded, Object};
+use crate::capi::object::{Conditions, Decoded, Object, ours_in};
 
 const UPGRADE_STEP: &str = "topology.internal.cluster.x-k8s.io/upgrade-step";
 const CONCURRENCY: &str = "topology.cluster.x-k8s.io/upgrade-concurrency";
@@ -20,8 +20,18 @@ pub struct View {
     pub control_plane: Option<Reference>,
     /// The topology's own names for the pools that get its version, in order.
     pub upgrade_order: Vec<String>,
-    /// By the same names: the versions of the pools that have one of their own.
-    pub pinned_versions: BTreeMap<String, String>,
+    /// By the same names.
+    pub workers: BTreeMap<String, Worker>,
+    /// Its ClusterClass, if that is in the same namespace.
+    pub class: Option<String>,
+}
+
+/// What the topology says of one pool.
+#[derive(Serialize, Deserialize)]
+pub struct Worker {
+    pub class: String,
+    pub annotations: Annotations,
+    pub pinned_version: Option<String>,
 }
 
 pub fn read(object: &Object) -> Decoded<View> {
@@ -44,7 +54,18 @@ pub fn read(object: &Object) -> Decoded<View> {
     let lacks = |key| move |worker: &&Value| worker["metadata"]["annotations"][key].is_null();
     let upgraded = workers.iter().take_while(lacks(HOLD_SEQUENCE)).filter(lacks(DEFER));
     let upgrade_order = upgraded.filter_map(|worker| worker["name"].as_str().map(str::to_owned)).collect();
-    let pinned = |worker: &Value| Some((worker["name"].as_str()?.to_owned(), worker["version"].as_str()?.to_owned()));
-    let pinned_versions = workers.iter().filter_map(pinned).collect();
-    Ok(View { cluster, upgrade_order, pinned_versions, control_plane: object.get("spec.controlPlaneRef")? })
+    let named = |worker: &Value| {
+        let text = |field| worker[field].as_str().map(str::to_owned);
+        let class = text("class").unwrap_or_default();
+        Some((text("name")?, Worker { class, annotations: ours_in(worker), pinned_version: text("version") }))
+    };
+    let is_near = object.text("spec.topology.classRef.namespace")?.is_none_or(|other| other == object.namespace());
+    let class = object.text("spec.topology.classRef.name")?.filter(|_| is_near);
+    Ok(View {
+        cluster,
+        upgrade_order,
+        workers: workers.iter().filter_map(named).collect(),
+        class,
+        control_plane: object.get("spec.controlPlaneRef")?,
+    })
 }

@@ -26,6 +26,8 @@ const OMIT_ZERO_AVAILABLE: [&str; 3] = ["KThreesControlPlane", "RKE2ControlPlane
 pub struct View {
     pub plane: ControlPlane,
     pub template: Option<Reference>,
+    /// It has no Nodes. If it has Machines all the same, as k0s does, they run no kubelet.
+    pub is_nodeless: bool,
 }
 
 #[derive(Deserialize)]
@@ -60,5 +62,6 @@ pub fn read(kind: &Kind, object: &Object) -> Decoded<View> {
         rolling: rolling.map(|(name, status)| format!("{name}={status}")),
         ..ControlPlane::default()
     };
-    Ok(View { plane, template: object.first(&TEMPLATE)? })
+    let is_nodeless = object.or_default("status.externalManagedControlPlane")?;
+    Ok(View { plane, template: object.first(&TEMPLATE)?, is_nodeless })
 }

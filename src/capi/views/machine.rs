@@ -64,7 +64,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         updating_in_place: object.annotation(UPDATE_IN_PROGRESS).is_some() || hooks.any(|hook| hook == "UpdateMachine"),
         node,
         node_name,
-        check: check(object, &conditions),
+        check: check(object, &conditions, &object.or_default("status.deprecated.v1beta1.conditions")?),
         ranks_unhealthy: conditions.is(CHECK, "False") || conditions.is("NodeHealthy", "False"),
         delete_mark: object.set_by(names::DELETE_MACHINE),
         skip_mark: object.set_by(names::SKIP_REMEDIATION),
@@ -105,11 +105,15 @@ fn has_changed(condition: &Condition, conditions: &Conditions) -> bool {
         .is_none_or(|first| condition.last_transition_time.duration_since(first).as_secs() > 1)
 }
 
-fn check(object: &Object, conditions: &Conditions) -> Check {
+fn check(object: &Object, conditions: &Conditions, deprecated: &Conditions) -> Check {
+    // When Metal3's reboots run out, it says so only in the old place. Nothing takes that back if the
+    // Node recovers, so it counts only for the failure that it followed.
+    let given_up = deprecated.since("OwnerRemediated", "False");
     match conditions.get(CHECK).filter(|check| check.status == "False") {
         None => Check::Passed,
         Some(failure) if conditions.is("NodeHealthy", "True") && ends_with_recovery(object, failure) => Check::Outdated,
         Some(_) if conditions.is("OwnerRemediated", "False") => Check::Condemned,
+        Some(failure) if given_up >= Some(failure.last_transition_time) => Check::Condemned,
         Some(_) => Check::Failed,
     }
 }

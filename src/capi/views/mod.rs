@@ -1,5 +1,6 @@
 //! The few fields that we read of each kind: a piece of the model, and its links to other objects.
 
+pub mod class;
 pub mod cluster;
 pub mod control_plane;
 pub mod crd;

@@ -1,12 +1,12 @@
 //! A MachineDeployment.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use pacer_core::model::{Condition, Pool};
+use pacer_core::model::{Annotations, Condition, Pool};
 use pacer_core::names;
 use serde::{Deserialize, Serialize};
 
 use crate::capi::kind::{TOPOLOGY_NAME_LABEL, TOPOLOGY_OWNED_LABEL};
-use crate::capi::object::{Conditions, Decoded, Object, Undecodable};
+use crate::capi::object::{Conditions, Decoded, Object, Undecodable, ours_in};
 
 #[derive(Serialize, Deserialize)]
 pub struct View {
@@ -14,6 +14,8 @@ pub struct View {
     /// The revision of the set that Cluster API last took for the new one.
     pub revision: Option<u64>,
     pub topology_name: Option<String>,
+    /// Those of our annotations that its topology last gave it, which it also puts in its template.
+    pub from_topology: Annotations,
 }
 
 pub fn read(object: &Object) -> Decoded<View> {
@@ -49,7 +51,13 @@ pub fn read(object: &Object) -> Decoded<View> {
         ..Pool::default()
     };
     let topology_name = object.label(TOPOLOGY_NAME_LABEL).map(str::to_owned);
-    Ok(View { pool, topology_name, revision: object.annotation(names::REVISION).and_then(|text| text.parse().ok()) })
+    let from_topology = if pool.from_topology { ours_in(&object.spec["template"]) } else { Annotations::new() };
+    Ok(View {
+        pool,
+        topology_name,
+        from_topology,
+        revision: object.annotation(names::REVISION).and_then(|text| text.parse().ok()),
+    })
 }
 
 /// maxSurge rounds up and maxUnavailable down; if both come to 0, one Machine may be unavailable.

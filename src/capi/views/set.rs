@@ -19,6 +19,8 @@ pub struct View {
     pub watch_filter: Option<String>,
     pub infrastructure: Reference,
     pub bootstrap: Option<Reference>,
+    /// Its status has `versions`, which Cluster API writes from v1.14 on, while the set has Machines.
+    pub shows_v1_14: bool,
 }
 
 pub fn read(object: &Object) -> Decoded<View> {
@@ -52,6 +54,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         watch_filter: object.label(WATCH_FILTER_LABEL).map(str::to_owned),
         infrastructure: object.require("spec.template.spec.infrastructureRef")?,
         bootstrap,
+        shows_v1_14: !object.status["versions"].is_null(),
     })
 }
 

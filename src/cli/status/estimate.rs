@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use pacer_core::forecast::{MOST_MACHINES, Pacing, forecast_with_topologies};
-use pacer_core::model::{Pool, Site};
+use pacer_core::model::{Cluster, Pool, Site};
 
 use super::document::{Estimate, Status};
 use crate::cli::times::{Flags, Times, whole_second};
@@ -21,9 +21,17 @@ impl Estimates {
         }
         for shown in &mut status.clusters {
             let index = site.clusters.iter().position(|c| c.namespace == shown.namespace && c.name == shown.name);
+            // What this user cannot read may be plain to the manager, and where nothing is enforced no gate delays.
+            let index = index.filter(|&index| is_predictable(&site.clusters[index]));
             shown.estimate = index.and_then(|index| self.by_cluster[index]);
         }
     }
+}
+
+fn is_predictable(cluster: &Cluster) -> bool {
+    let mut templates = cluster.pools.iter().filter_map(Pool::new_set).map(|set| &set.template);
+    cluster.problems.is_empty()
+        && templates.all(|template| template.unreadable.is_none() && template.unreadable_hosts.is_none())
 }
 
 /// For each Cluster that has something left to do.

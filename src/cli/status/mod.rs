@@ -9,9 +9,11 @@ mod survey;
 
 use std::io::{IsTerminal, Write};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::Api;
 use terminal_size::{Height, terminal_size};
 
 use self::estimate::Estimates;
@@ -21,6 +23,7 @@ use super::connection::{self, Connection};
 use super::output::{self, Format, Output};
 use super::page::DIM;
 use super::sight::{Follower, Sight};
+use crate::capi::call::call;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -44,6 +47,7 @@ impl Status {
         let connection = self.connection.connect().await?;
         let question =
             Question { pool: self.pool.as_deref(), place: connection.place(), invocation: &connection.invocation };
+        require_namespace(&connection).await?;
         if self.watch {
             return self.follow(&connection, &question).await;
         }
@@ -73,6 +77,14 @@ impl Status {
             follower.advance().await?;
         }
     }
+}
+
+/// A slip in `-n` must not pass for a site with nothing to do. Not every reader may ask, though.
+async fn require_namespace(connection: &Connection) -> Result<()> {
+    let Some(name) = &connection.namespace else { return Ok(()) };
+    let found = call(Api::<Namespace>::all(connection.client.clone()).get_metadata_opt(name)).await;
+    ensure!(!matches!(found, Ok(None)), "namespace {name} does not exist");
+    Ok(())
 }
 
 /// Paints over the last frame. No mode of the terminal outlasts a frame, so Ctrl-C needs no handler.

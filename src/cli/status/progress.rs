@@ -49,7 +49,7 @@ pub fn plane_progress(plane: &ControlPlane) -> Option<(Progress, String)> {
 pub fn headline(pool: &Pool) -> String {
     let new_version = pool.version.as_ref().filter(|new| pool.old_versions.iter().any(|old| old != *new));
     let state = match (pool.state, &pool.reason, new_version) {
-        (State::Held | State::UpToDate | State::Converging, Some(reason), _) => reason.clone(),
+        (State::Held | State::UpToDate | State::Converging | State::Unknown, Some(reason), _) => reason.clone(),
         (State::UpToDate, ..) => "Up to date".to_owned(),
         (State::Converging, ..) => format!("No rollout; {} Available", pool.available),
         (State::Rolling, _, Some(version)) => format!("Rolling to {version}"),

@@ -10,7 +10,6 @@ use pacer_core::text::{counted, some_of};
 
 use super::document::{Cluster, ControlPlane, Gate, Hold, Machine, Pool, State, Status};
 use super::progress::{BAR_CELLS, Progress, headline, plane_progress};
-use crate::cli::lease::Manager;
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, age};
 
 /// The columns at which a Cluster's facts, and a pool's details, start.
@@ -32,9 +31,6 @@ pub fn render(status: &Status, place: &str, now: Timestamp) -> Vec<String> {
     let mut renderer = Renderer { page: Page::default(), now, most_machines };
     for warning in &status.warnings {
         renderer.page.line(0).text(BAD, "Warning:").tab(9).text(PLAIN, &format!("{warning}."));
-    }
-    if status.manager == Manager::Unknown {
-        renderer.page.line(0).text(DIM, "You may not read the manager's Lease, so this cannot tell whether it runs.");
     }
     for cluster in &status.clusters {
         renderer.gap();

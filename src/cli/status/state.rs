@@ -10,6 +10,7 @@ use pacer_core::settings::Settings;
 use pacer_core::text::plain;
 
 use super::document::{Gate, State};
+use crate::cli::lease::Manager;
 use crate::cli::page::harmless;
 
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub struct Explanation {
     pub gates: Vec<Gate>,
 }
 
-pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings) -> (State, Explanation) {
+pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings, manager: Manager) -> (State, Explanation) {
     let because = |message: &str| Explanation { message: Some(message.to_owned()), ..Explanation::default() };
     let paced = pool.is_enabled();
     let held = pool
@@ -31,7 +32,15 @@ pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings) -> (State, Explan
         .and_then(|held| Explanation::of_gates(held, pool, settings));
     let stalled = pool.stalled.as_ref().filter(|stalled| paced && stalled.is_true);
 
-    if cluster.is_miscounted() {
+    let awaiting = |message| match manager {
+        // Cluster API's write of the new set fails at our webhook, so it is the one that seems to lag.
+        Manager::Absent if paced => because("No manager holds the Lease, and the latest edit needs one."),
+        _ => because(message),
+    };
+
+    if let Some(why) = cluster.not_enforced().filter(|_| paced) {
+        (State::Unknown, Explanation { reason: Some(Reason::NotEnforced.to_string()), ..because(&format!("{why}.")) })
+    } else if cluster.is_miscounted() {
         (State::Unknown, because("Some of its Cluster's objects cannot be read."))
     } else if cluster.paused {
         (State::Paused, because("Its Cluster is paused, or is being deleted."))
@@ -40,7 +49,7 @@ pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings) -> (State, Explan
     } else if pool.paused {
         (State::Paused, because("It has spec.paused, so Cluster API rolls out no change."))
     } else if pool.behind {
-        (State::Pending, because("Cluster API has yet to act on the latest edit."))
+        (State::Pending, awaiting("Cluster API has yet to act on the latest edit."))
     } else if is_between_versions(cluster, pool) {
         (State::Pending, because("The Cluster's topology has yet to give it the new version."))
     } else if !pool.is_rolling() {
@@ -54,7 +63,7 @@ pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings) -> (State, Explan
     } else if let Some(held) = held {
         (State::Held, held)
     } else if paced && pool.held.is_none() {
-        (State::Pending, because("The manager has yet to act on the latest edit."))
+        (State::Pending, awaiting("The manager has yet to act on the latest edit."))
     } else {
         (State::Rolling, Explanation::default())
     }

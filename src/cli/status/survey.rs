@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use pacer_core::model::{self, Site, count};
+use pacer_core::model::{self, count};
 use pacer_core::names::{self, ENABLED};
 use pacer_core::plan::{self, Figures, Reason};
 use pacer_core::settings::{self, Place, Settings};
@@ -10,6 +10,7 @@ use pacer_core::text::plain;
 
 use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Status};
 use super::state;
+use crate::capi::Listing;
 use crate::cli::invocation::Invocation;
 use crate::cli::lease::Manager;
 use crate::cli::output::API_VERSION;
@@ -27,7 +28,7 @@ pub struct Question<'a> {
 }
 
 struct Survey<'a> {
-    site: &'a Site,
+    sight: &'a Sight,
     cluster: &'a model::Cluster,
     invocation: &'a Invocation,
 }
@@ -45,10 +46,11 @@ impl Status {
                 names::US
             ));
         }
+        warnings.extend(own_rights(sight));
         for (cluster, figures) in site.clusters.iter().zip(plan::figures(site, now)) {
             if only.is_none_or(|(target, _)| std::ptr::eq(target.cluster, cluster)) {
                 let is_shown = |pool: &model::Pool| only.is_none_or(|(_, named)| named.name == pool.name);
-                let survey = Survey { site, cluster, invocation: question.invocation };
+                let survey = Survey { sight, cluster, invocation: question.invocation };
                 for warning in survey.warnings(is_shown) {
                     if !warnings.contains(&warning) {
                         warnings.push(warning);
@@ -61,15 +63,33 @@ impl Status {
     }
 }
 
+/// What this user may not read is no fault of the site's, and says nothing of the manager's rights.
+fn own_rights(sight: &Sight) -> Option<String> {
+    let lease = (sight.manager == Manager::Unknown).then(|| "the manager's Lease".to_owned());
+    let unseen: Vec<_> = sight.forbidden.iter().map(|kind| format!("{kind} objects")).chain(lease).collect();
+    (!unseen.is_empty()).then(|| format!("You may not read {}, so this shows only a part", unseen.join(" or ")))
+}
+
 impl Survey<'_> {
-    fn warnings(&self, is_shown: impl Fn(&model::Pool) -> bool) -> impl Iterator<Item = String> {
+    fn warnings(&self, is_shown: impl Fn(&model::Pool) -> bool) -> Vec<String> {
         let cluster = self.cluster;
         let is_idle = !cluster.annotations.is_empty() && !cluster.pools.iter().any(model::Pool::is_enabled);
         let idle = settings::idle_on_cluster(cluster).or_else(|| {
             is_idle.then(|| format!("The settings of Cluster {} protect nothing: no pool has {ENABLED}", cluster.name))
         });
-        let pools = cluster.pools.iter().filter(move |pool| is_shown(pool)).filter_map(settings::idle_on_pool);
-        cluster.unreadable().map(ToString::to_string).chain(idle).chain(pools).map(|warning| harmless(&warning))
+        let pools: Vec<_> = cluster.pools.iter().filter(|pool| is_shown(pool)).collect();
+        let is_own = |why: &String| {
+            self.sight.forbidden.iter().any(|kind| Listing::refused(kind, 403) == Listing::Failed(why.clone()))
+        };
+        let unreadable = cluster.unreadable().map(ToString::to_string).filter(|why| !is_own(why));
+        let idle_pools = pools.iter().copied().filter_map(settings::idle_on_pool);
+        // Until the manager has reported it, or if none runs.
+        let reason = Reason::InvalidSetting.to_string();
+        let silent =
+            pools.iter().filter(|pool| pool.is_enabled() && pool.held.as_ref().is_none_or(|h| h.reason != reason));
+        let mistakes = silent.flat_map(|pool| Settings::of_cluster(cluster).for_pool(pool).mistakes);
+        let all = unreadable.chain(idle).chain(idle_pools).chain(mistakes.map(|mistake| mistake.to_string()));
+        all.map(|warning| harmless(&warning)).collect()
     }
 
     fn cluster(&self, figures: &Figures, is_shown: impl Fn(&model::Pool) -> bool) -> Cluster {
@@ -112,7 +132,7 @@ impl Survey<'_> {
 
     fn pool(&self, pool: &model::Pool, defaults: &Settings, spare_hosts: Option<u32>) -> Pool {
         let revision = pool.new_set().map(|set| set.revision);
-        let (state, why) = state::of(self.cluster, pool, &defaults.for_pool(pool));
+        let (state, why) = state::of(self.cluster, pool, &defaults.for_pool(pool), self.sight.manager);
         let awaits_approval =
             why.gates.iter().any(|gate| Reason::named(&gate.reason) == Some(Reason::AwaitingApproval));
         let command = revision.filter(|_| awaits_approval).map(|revision| {
@@ -161,7 +181,7 @@ impl Survey<'_> {
     fn machines<'m>(&self, all: impl Iterator<Item = (&'m model::Machine, model::State)>) -> Vec<Machine> {
         let machine = |(machine, state): (&model::Machine, model::State)| Machine {
             name: machine.name.clone(),
-            host: machine.host.and_then(|host| self.site.hosts.get(host)).map(|host| host.name.clone()),
+            host: machine.host.and_then(|host| self.sight.site.hosts.get(host)).map(|host| host.name.clone()),
             state,
             stage: state.into(),
             since: machine.since(state),

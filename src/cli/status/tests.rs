@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::document::{State, Status};
 use super::{Question, render};
 use crate::cli::invocation::Invocation;
-use crate::cli::lease::Manager;
 use crate::cli::page::WIDTH;
 use crate::cli::sight::Sight;
 
@@ -52,7 +51,7 @@ fn cluster(pools: Vec<Pool>) -> Cluster {
 
 fn status(cluster: Cluster) -> Status {
     let site = Site { clusters: vec![cluster], ..Site::default() };
-    let sight = Sight { site, manager: Manager::Leading, lost_contact: None };
+    let sight = Sight::of(site);
     let invocation = Invocation { program: "capi-pacer", flags: Vec::new() };
     Status::of(&sight, &Question { pool: None, place: String::new(), invocation: &invocation }, NOW).unwrap()
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use pacer_core::model::{self, Site};
 use pacer_core::names::ENABLED;
 use pacer_core::plan::Reason;
+use pacer_core::settings::Settings;
 use pacer_core::text::some_of;
 
 use crate::cli::exit::Exit;
@@ -59,6 +60,9 @@ impl Awaited {
     }
 
     pub fn ending(self, status: &Status, site: &Site) -> Option<Ending> {
+        if let Some(fault) = self.pools(status).find_map(|(cluster, pool)| fault(cluster, pool, site)) {
+            return Some((Exit::Failure, fault));
+        }
         if let Some((cluster, pool)) = self.pools(status).find(|(_, pool)| pool.state == State::Stalled) {
             let why = pool.message.as_deref().unwrap_or_default();
             return Some((Exit::Stalled, format!("{} has stalled. {why}", name(cluster, pool))));
@@ -79,12 +83,27 @@ impl Awaited {
             ));
         }
         let all = some_of(self.pools(status).map(|(cluster, pool)| name(cluster, pool)));
-        (!all.is_empty() && self.unfinished(status).is_empty()).then(|| (Exit::Success, format!("Finished: {all}.")))
+        if all.is_empty() {
+            return Some((Exit::Failure, format!("no pool has {ENABLED}=true any more")));
+        }
+        self.unfinished(status).is_empty().then(|| (Exit::Success, format!("Finished: {all}.")))
     }
 }
 
 pub fn name(cluster: &Cluster, pool: &Pool) -> String {
     format!("{}/{}", cluster.namespace, pool.name)
+}
+
+/// Why this pool is not paced as its owner believes, rolling or not. No wait would change that.
+fn fault(shown: &Cluster, pool: &Pool, site: &Site) -> Option<String> {
+    let cluster = site.clusters.iter().find(|other| other.namespace == shown.namespace && other.name == shown.name)?;
+    let paced = cluster.pools.iter().find(|other| other.name == pool.name && other.is_enabled())?;
+    let name = name(shown, pool);
+    if let Some(why) = cluster.not_enforced() {
+        return Some(format!("{name} is {}. {why}", Reason::NotEnforced));
+    }
+    let mistakes = Settings::of_cluster(cluster).for_pool(paced).mistakes;
+    mistakes.first().map(|mistake| format!("{name} cannot roll: {mistake}"))
 }
 
 /// Whether every step that has been permitted is complete.

@@ -4,7 +4,9 @@
 mod awaited;
 mod news;
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use kube::Api;
@@ -46,6 +48,8 @@ struct Waiter<'a> {
     question: Question<'a>,
     awaited: Awaited,
     news: News,
+    /// The Clusters that have been waited for, by namespace and name.
+    clusters: BTreeSet<(String, String)>,
 }
 
 impl Wait {
@@ -55,12 +59,14 @@ impl Wait {
         let question =
             Question { pool: self.pool.as_deref(), place: connection.place(), invocation: &connection.invocation };
         let awaited = Awaited { is_one_pool: self.pool.is_some() };
-        let mut waiter = Waiter { connection: &connection, question, awaited, news: News::default() };
+        let mut waiter =
+            Waiter { connection: &connection, question, awaited, news: News::default(), clusters: BTreeSet::new() };
         let mut follower = Follower::start(&connection).await?;
         awaited.require_something(&follower.sight.site, &waiter.question.place)?;
 
         let (status, (exit, sentence)) = loop {
             let status = waiter.status(&follower.sight)?;
+            waiter.require_clusters(&follower.sight, &status)?;
             tell(waiter.news.of_status(&status, awaited));
             if awaited.ending(&status, &follower.sight.site).is_some() {
                 match waiter.confirm(&status).await {
@@ -78,6 +84,7 @@ impl Wait {
             }
             follower.advance().await?;
         };
+        ensure!(exit != Exit::Failure, sentence);
         self.output.print(&status, || sentence)?;
         Ok(exit)
     }
@@ -86,6 +93,21 @@ impl Wait {
 impl Waiter<'_> {
     fn status(&self, sight: &Sight) -> Result<Status> {
         Status::of(sight, &self.question, Timestamp::now())
+    }
+
+    /// Once a Cluster is gone, all that is left may be finished. One that was already going is not missed.
+    fn require_clusters(&mut self, sight: &Sight, status: &Status) -> Result<()> {
+        let find = |(namespace, name): &(String, String)| {
+            sight.site.clusters.iter().find(|cluster| cluster.namespace == *namespace && cluster.name == *name)
+        };
+        let awaited = self.awaited.clusters(status).into_iter().map(|c| (c.namespace.clone(), c.name.clone()));
+        self.clusters.extend(awaited.filter(|id| find(id).is_some_and(|cluster| !cluster.paused)));
+        for id @ (namespace, name) in &self.clusters {
+            if find(id).is_none_or(|cluster| cluster.paused && cluster.pools.is_empty()) {
+                bail!("Cluster {namespace}/{name} was deleted, or moved to another management cluster");
+            }
+        }
+        Ok(())
     }
 
     /// Reads it all anew, since separate watches may each lag. The topology comes first: it writes
@@ -100,8 +122,11 @@ impl Waiter<'_> {
             }
         }
         let sight = Sight::read(self.connection).await?;
-        self.awaited.require_something(&sight.site, &self.question.place)?;
         let status = self.status(&sight)?;
+        self.require_clusters(&sight, &status)?;
+        if self.awaited.pools(&status).next().is_some() {
+            self.awaited.require_something(&sight.site, &self.question.place)?;
+        }
         Ok(self.awaited.ending(&status, &sight.site).map(|ending| (status, ending)))
     }
 }

@@ -62,7 +62,6 @@ mod tests {
 
     use super::*;
     use crate::cli::invocation::Invocation;
-    use crate::cli::lease::Manager;
     use crate::cli::sight::Sight;
     use crate::cli::status::Question;
 
@@ -76,7 +75,7 @@ mod tests {
             ..Cluster::default()
         };
         let site = Site { clusters: vec![cluster], ..Site::default() };
-        let sight = Sight { site, manager: Manager::Leading, lost_contact: None };
+        let sight = Sight::of(site);
         let invocation = Invocation { program: "capi-pacer", flags: Vec::new() };
         let question = Question { pool: None, place: String::new(), invocation: &invocation };
         let status = Status::of(&sight, &question, Timestamp::UNIX_EPOCH).unwrap();

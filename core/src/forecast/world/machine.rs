@@ -114,7 +114,6 @@ impl World {
                 self.change_machine(id, |machine| (machine.host, machine.provisioned) = (None, false));
                 let freed = &mut self.site.hosts[host?];
                 (freed.in_use, freed.reserved_for, freed.phase) = (false, keeper, HostPhase::Available);
-                freed.cleaned_at = Some(now);
                 self.vacant.insert(host?);
                 self.changes.push(Change::HostFreed);
             }

@@ -4,21 +4,36 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::model::{Claim, Host, HostFault, HostPhase, Machine, Provider, Selector, Site};
+use crate::model::{Claim, Host, HostFault, HostPhase, Machine, Precedence, Provider, Selector, Site};
 
 /// Claims that fit the same hosts count as one.
 pub struct Claims<'a> {
     hosts: &'a [Host],
-    distinct: Vec<(&'a Claim, OnceCell<RuledOut>)>,
+    distinct: Vec<Distinct<'a>>,
     by_key: BTreeMap<Key<'a>, ClaimId>,
     /// The owners for which hosts are or will be kept. Only their names tell claims apart.
     keepers: BTreeSet<&'a str>,
 }
 
-type Key<'a> = (Provider, Option<&'a str>, &'a Selector, Option<&'a str>);
+type Key<'a> = (Provider, Option<&'a str>, &'a Selector, &'a [(i32, Selector)], Option<&'a str>);
+
+struct Distinct<'a> {
+    claim: &'a Claim,
+    /// The first host that its provider would take or wait for, and on which nothing gets built.
+    snag: Option<(Precedence<'a>, &'a Host)>,
+    ruled_out: OnceCell<RuledOut>,
+}
 
 /// A host that is free or on its way back, as the claims that could take it.
-pub type Claimants = Vec<ClaimId>;
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claimants(Vec<Claimant>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Claimant {
+    claim: ClaimId,
+    /// The provider comes to this host before any snag. If not, the claim may take it but cannot count on it.
+    is_sure: bool,
+}
 
 /// One of the site's [`Claims`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +44,7 @@ pub struct ClaimId(usize);
 pub struct RuledOut {
     pub selector: Selector,
     causes: BTreeMap<Cause, u32>,
+    snag: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +54,7 @@ enum Cause {
     Fault(HostFault),
     Reserved,
     NotReady,
+    BehindSnag,
     Owed,
 }
 
@@ -51,9 +68,13 @@ impl<'a> Claims<'a> {
         let reusing = claims.clone().filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.as_str());
         let keepers = site.hosts.iter().filter_map(|host| host.reserved_for.as_deref()).chain(reusing).collect();
         let mut all = Self { hosts: &site.hosts, distinct: Vec::new(), by_key: BTreeMap::new(), keepers };
+        let odd: Vec<_> = site.hosts.iter().filter(|host| !host.in_use && !host.is_free()).collect();
         for claim in claims {
             all.by_key.entry(all.key(claim)).or_insert_with(|| {
-                all.distinct.push((claim, OnceCell::new()));
+                let snags = odd.iter().filter(|host| claim.is_snagged_by(host));
+                let snags = snags.map(|&host| (claim.precedence(host, host.reserved_for.as_deref()), host));
+                let snag = snags.min_by_key(|(precedence, _)| *precedence);
+                all.distinct.push(Distinct { claim, snag, ruled_out: OnceCell::new() });
                 ClaimId(all.distinct.len() - 1)
             });
         }
@@ -77,23 +98,44 @@ impl<'a> Claims<'a> {
     }
 
     pub fn ruled_out(&self, id: ClaimId) -> RuledOut {
-        let (claim, known) = &self.distinct[id.0];
-        known.get_or_init(|| RuledOut::of(claim, self.hosts)).clone()
+        let distinct = &self.distinct[id.0];
+        distinct.ruled_out.get_or_init(|| RuledOut::of(distinct, self.hosts)).clone()
     }
 
     fn claimants(&self, host: &Host, reserved_for: Option<&str>) -> Claimants {
-        (0..self.distinct.len()).filter(|&id| self.distinct[id].0.fits(host, reserved_for)).map(ClaimId).collect()
+        let fitting = self.distinct.iter().enumerate().filter(|(_, distinct)| distinct.claim.fits(host, reserved_for));
+        let claimants = fitting
+            .map(|(id, distinct)| Claimant { claim: ClaimId(id), is_sure: distinct.reaches(host, reserved_for) });
+        Claimants(claimants.collect())
     }
 
     fn key(&self, claim: &'a Claim) -> Key<'a> {
         let keeper = self.keepers.get(claim.owner.as_str()).copied();
-        (claim.provider, claim.namespace.as_deref(), &claim.selector, keeper)
+        (claim.provider, claim.namespace.as_deref(), &claim.selector, &claim.preferred, keeper)
+    }
+}
+
+impl Claimants {
+    /// Whether the claim can count on this host.
+    pub fn contains(&self, claim: ClaimId) -> bool {
+        self.0.contains(&Claimant { claim, is_sure: true })
+    }
+
+    /// With those that may take it, and cannot count on it.
+    pub fn all(&self) -> impl Iterator<Item = ClaimId> {
+        self.0.iter().map(|claimant| claimant.claim)
+    }
+}
+
+impl Distinct<'_> {
+    fn reaches(&self, host: &Host, reserved_for: Option<&str>) -> bool {
+        self.snag.is_none_or(|(snag, _)| self.claim.precedence(host, reserved_for) < snag)
     }
 }
 
 impl RuledOut {
-    fn of(claim: &Claim, hosts: &[Host]) -> Self {
-        let mut causes = BTreeMap::new();
+    fn of(distinct: &Distinct, hosts: &[Host]) -> Self {
+        let (claim, mut causes) = (distinct.claim, BTreeMap::new());
         for host in hosts.iter().filter(|host| claim.sees(host)) {
             let cause = match host.fault {
                 _ if !host.in_use && !claim.selector.matches(&host.labels) => Cause::OtherLabels,
@@ -101,11 +143,14 @@ impl RuledOut {
                 None if host.in_use => Cause::InUse,
                 None if !claim.fits(host, host.reserved_for.as_deref()) => Cause::Reserved,
                 None if host.phase != HostPhase::Available => Cause::NotReady,
+                None if !distinct.reaches(host, host.reserved_for.as_deref()) => Cause::BehindSnag,
                 None => Cause::Owed,
             };
             *causes.entry(cause).or_default() += 1;
         }
-        Self { selector: claim.selector.clone(), causes }
+        let shadows = |host: &Host| claim.fits(host, None) && !distinct.reaches(host, host.reserved_for.as_deref());
+        let snag = distinct.snag.filter(|_| hosts.iter().any(shadows)).map(|(_, host)| host.name.clone());
+        Self { selector: claim.selector.clone(), causes, snag }
     }
 }
 
@@ -125,12 +170,22 @@ impl fmt::Display for RuledOut {
                 Cause::Fault(HostFault::Paused) => "paused",
                 Cause::Fault(HostFault::Detached) => "detached",
                 Cause::Fault(HostFault::InMaintenance) => "in maintenance",
+                Cause::Fault(HostFault::ExternallyProvisioned) => "externally provisioned",
+                Cause::Fault(HostFault::NoDiskHints) => "with no rootDeviceHints",
+                Cause::Fault(HostFault::NoDhcpAddress) => "with no DHCP address",
+                Cause::BehindSnag => "that may be passed over",
                 Cause::Reserved => "kept for another pool's reuse",
                 Cause::NotReady => "not yet available",
                 Cause::Owed => "owed to other Machines",
             };
             write!(f, "{} {hosts} {cause}", if position == 0 { ":" } else { "," })?;
         }
-        Ok(())
+        match &self.snag {
+            Some(host) => write!(
+                f,
+                ". The provider may choose {host} first, which cannot be provisioned now: fix it, or take it out of the selection"
+            ),
+            None => Ok(()),
+        }
     }
 }

@@ -253,7 +253,6 @@ impl State {
             machine.available_since = machine.available_since.and(Some(earlier));
         };
         self.world.changes.clear();
-        self.world.site.hosts.iter_mut().for_each(|host| host.cleaned_at = None);
         for cluster in &mut self.world.site.clusters {
             cluster.control_plane.iter_mut().flat_map(|plane| &mut plane.machines).for_each(forget);
             for pool in &mut cluster.pools {
