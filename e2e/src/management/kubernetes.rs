@@ -14,6 +14,8 @@ pub struct Kubernetes {
     pub api: Api,
     pub port: u16,
     pub etcd_port: u16,
+    /// The administrator's.
+    pub token: String,
     pub kubeconfig: PathBuf,
     folder: PathBuf,
     api_server: Mutex<Option<Process>>,
@@ -38,6 +40,7 @@ impl Kubernetes {
             folder: folder.to_owned(),
             port,
             etcd_port,
+            token,
             kubeconfig,
         };
         kubernetes.restart_api_server(&[])?;

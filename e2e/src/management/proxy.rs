@@ -1,5 +1,6 @@
-//! An unreliable network between a manager and the API server.
+//! An unreliable network between a manager, ours or Cluster API's, and the API server.
 
+use std::future::pending;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -28,6 +29,10 @@ pub enum Network {
     Flaky,
     /// Every request is dropped, and every watch broken.
     Cut,
+    /// Lists of Machines are never answered. Watches and all else work.
+    MachineListsHang,
+    /// Each write of Cluster API's rollout planner to a set arrives 20 s late.
+    StepsLag,
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +68,16 @@ struct Link {
 impl Management {
     pub fn start_proxy(&self) -> Result<Proxy> {
         self.install_pacer()?;
+        self.start_proxy_for(&self.pacer_token()?)
+    }
+
+    /// Starts Cluster API again, behind a proxy.
+    pub fn proxy_cluster_api(&self) -> Result<Proxy> {
+        let proxy = self.start_proxy_for(&self.kubernetes.token)?;
+        self.restart_cluster_api(&[&proxy.flag]).map(|()| proxy)
+    }
+
+    fn start_proxy_for(&self, token: &str) -> Result<Proxy> {
         let (port, folder) = (free_port()?, self.certificates());
         let tls = block_on(RustlsConfig::from_pem_file(folder.join("tls.crt"), folder.join("tls.key")))?;
         let link = Arc::new(Link {
@@ -72,7 +87,7 @@ impl Management {
         });
         let routes = axum::Router::new().fallback(relay).with_state(link.clone());
         let server = axum_server::bind_rustls(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), tls);
-        let kubeconfig = self.write_kubeconfig("proxy", port, &self.pacer_token()?)?;
+        let kubeconfig = self.write_kubeconfig(&format!("proxy-{port}"), port, token)?;
         Ok(Proxy {
             flag: format!("--kubeconfig={}", kubeconfig.display()),
             link,
@@ -100,6 +115,14 @@ impl Drop for Proxy {
 
 async fn relay(State(link): State<Arc<Link>>, request: Request) -> Response {
     let network = *link.network.borrow();
+    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    match network {
+        Network::MachineListsHang if path.ends_with("/machines") && !query.contains("watch=true") => pending().await,
+        Network::StepsLag if path.contains("/machinesets/") && query.contains("=capi-machinedeployment") => {
+            sleep(Duration::from_secs(20)).await;
+        }
+        _ => {}
+    }
     let fault = match network {
         Network::Cut => Some(Fault::DropRequest),
         Network::Flaky if fastrand::u8(..5) == 0 => {
@@ -131,7 +154,11 @@ async fn forward(link: &Link, request: Request) -> Result<Response> {
 }
 
 async fn breaks(mut network: watch::Receiver<Network>) {
-    if network.wait_for(|now| *now != Network::Sound).await.is_ok_and(|now| *now == Network::Flaky) {
+    if network
+        .wait_for(|now| matches!(now, Network::Flaky | Network::Cut))
+        .await
+        .is_ok_and(|now| *now == Network::Flaky)
+    {
         sleep(Duration::from_secs(fastrand::u64(5..30))).await;
     }
 }

@@ -95,7 +95,16 @@ impl Site<'_> {
     }
 }
 
-impl Cluster<'_> {
+impl<'s> Cluster<'s> {
+    /// Creates more pools, and waits until all their Machines serve.
+    pub fn add_pools(&self, pools: impl IntoIterator<Item = PoolSpec>) -> Result<Vec<Pool<'s>>> {
+        let create =
+            |pool| self.site.create_pool(&ClusterSpec::named(&self.name), &pool).map(|()| Pool::new(self.site, pool));
+        let pools: Vec<_> = pools.into_iter().map(create).collect::<Result<_>>()?;
+        pools.iter().try_for_each(|pool| pool.wait_whole().map(drop))?;
+        Ok(pools)
+    }
+
     /// A merge patch of the Cluster.
     pub fn patch(&self, patch: &Value) -> Result<Mark> {
         self.site.edit(CLUSTER, &self.name, patch)

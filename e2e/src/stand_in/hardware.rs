@@ -31,6 +31,12 @@ pub trait Provider: Sync {
     /// Whether the host is free, and the machine may have it.
     fn may_claim(&self, machine: &Object, host: &Object) -> bool;
 
+    /// Which of the hosts that it may claim the machine takes, if it takes any yet.
+    fn choose<'a>(&self, machine: &Object, hosts: Vec<&'a Object>) -> Option<&'a Object>;
+
+    /// Whether provisioning ever ends on a host that has been claimed.
+    fn provisions(&self, host: &Object) -> bool;
+
     /// Writes that the host has reached a stage. After an error it is called again.
     fn enter(&self, site: &Mirror, stage: Stage, machine: &Object, host: &str) -> Result<()>;
 }
@@ -161,9 +167,11 @@ impl Hardware {
         let name = machine.name();
         let knobs = lock(&self.knobs).clone();
         let current = stages.get(name).map(|(stage, since)| (*stage, since.elapsed()));
+        let provisions =
+            || !knobs.provisioning_held && self.host_of(state, name).is_none_or(|host| self.provider.provisions(host));
         let next = match (current, machine.is_deleting()) {
             (None, false) => self.claim(state, machine)?.then_some(Stage::Provisioning),
-            (Some((Stage::Provisioning, took)), false) if took >= knobs.provisioning && !knobs.provisioning_held => {
+            (Some((Stage::Provisioning, took)), false) if took >= knobs.provisioning && provisions() => {
                 self.boot(state, machine, &knobs)?;
                 Some(Stage::Provisioned)
             }
@@ -193,7 +201,7 @@ impl Hardware {
         let fresh = self.site.now();
         let hosts = fresh.all(self.provider.kinds().host);
         let free: Vec<_> = hosts.filter(|host| self.provider.may_claim(machine, host)).collect();
-        let Some(host) = self.host_of(&fresh, machine.name()).or(fastrand::choice(free)) else {
+        let Some(host) = self.host_of(&fresh, machine.name()).or(self.provider.choose(machine, free)) else {
             return Ok(false);
         };
         self.set_finalizers(machine.name(), &[FINALIZER])?;

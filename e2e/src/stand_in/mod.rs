@@ -38,15 +38,15 @@ use crate::{Api, Kind, Mirror, Object, State};
 pub(crate) const CONTROL_PLANE_TEMPLATE: Kind =
     Kind::new(Dialect::STAND_IN.kind.api_version, "StandInControlPlaneTemplate", "standincontrolplanetemplates");
 const BOOTSTRAP: &str = "bootstrap.cluster.x-k8s.io/v1beta2";
-pub(crate) const CONFIG: Kind = Kind::new(BOOTSTRAP, "StandInConfig", "standinconfigs");
-pub(crate) const CONFIG_TEMPLATE: Kind = Kind::new(BOOTSTRAP, "StandInConfigTemplate", "standinconfigtemplates");
+pub const CONFIG: Kind = Kind::new(BOOTSTRAP, "StandInConfig", "standinconfigs");
+pub const CONFIG_TEMPLATE: Kind = Kind::new(BOOTSTRAP, "StandInConfigTemplate", "standinconfigtemplates");
 
 pub(crate) fn define_kinds(api: &Api) -> Result<()> {
     [CONTROL_PLANE_TEMPLATE, CONFIG, CONFIG_TEMPLATE].into_iter().try_for_each(|kind| api.define(kind, "v1beta2"))
 }
 
 /// A bootstrap provider whose data is ready at once.
-pub(crate) fn bootstrap(site: &Mirror, state: &State) -> Result<()> {
+pub fn bootstrap(site: &Mirror, state: &State) -> Result<()> {
     let ready = json!({"initialization": {"dataSecretCreated": true}, "dataSecretName": "none"});
     for config in state.all(CONFIG).filter(|c| c["status"].is_null()) {
         site.patch_status(CONFIG, config.name(), &ready)?;
@@ -97,6 +97,12 @@ impl Drop for Controller {
 
 fn now() -> String {
     jiff::Timestamp::now().strftime("%FT%TZ").to_string()
+}
+
+/// Metal3 and Hetzner label a host with its Cluster for as long as it is in use.
+fn cluster_label(stage: Stage, machine: &Object) -> Value {
+    const CLUSTER: &str = "cluster.x-k8s.io/cluster-name";
+    json!({CLUSTER: machine.label(CLUSTER).filter(|_| stage != Stage::Free)})
 }
 
 /// Whether the host has the selector's `matchLabels`.

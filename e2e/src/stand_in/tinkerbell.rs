@@ -24,7 +24,8 @@ impl Provider for Tinkerbell {
     }
 
     fn rack(&self, site: &Mirror, name: &str, labels: &Value) -> Result<()> {
-        site.apply(HOST, name, json!({"metadata": {"labels": labels}, "spec": {}})).map(drop)
+        let spec = json!({"interfaces": [{"dhcp": {"ip": {"address": "192.0.2.1"}}}]});
+        site.apply(HOST, name, json!({"metadata": {"labels": labels}, "spec": spec})).map(drop)
     }
 
     fn machine_spec(&self, image: &str, labels: &Value) -> Value {
@@ -42,6 +43,20 @@ impl Provider for Tinkerbell {
     fn may_claim(&self, machine: &Object, host: &Object) -> bool {
         let mut terms = machine.items("/spec/hardwareAffinity/required").iter();
         host.label(OWNER).is_none() && terms.any(|term| has_labels(host, &term["labelSelector"]))
+    }
+
+    /// By the weight of the last preferred term that it meets, and then by name.
+    fn choose<'a>(&self, machine: &Object, hosts: Vec<&'a Object>) -> Option<&'a Object> {
+        let weight = |host: &Object| {
+            let mut terms = machine.items("/spec/hardwareAffinity/preferred").iter();
+            let met = terms.rfind(|term| has_labels(host, &term["hardwareAffinityTerm"]["labelSelector"]));
+            met.and_then(|term| term["weight"].as_i64()).unwrap_or(0)
+        };
+        hosts.into_iter().min_by_key(|host| (-weight(host), host.name()))
+    }
+
+    fn provisions(&self, host: &Object) -> bool {
+        !host.text("/spec/interfaces/0/dhcp/ip/address").is_empty()
     }
 
     fn enter(&self, site: &Mirror, stage: Stage, machine: &Object, host: &str) -> Result<()> {

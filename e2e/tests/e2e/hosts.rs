@@ -176,9 +176,19 @@ fn tinkerbell_hardware_is_counted_and_a_forbidden_inventory_holds(site: &Site) -
     let message = pool.wait_held("NoSpareHost")?;
     ensure!(message.contains("with type=worker. Of 3 hosts: 2 in use, 1 not matching"), "{message}");
 
+    // CAPT goes by name, so it would pick this before the real spare, and fail on it for ever.
+    let hardware = site.hardware.provider.kinds().host;
+    site.apply(hardware, "a-stray", json!({"metadata": {"labels": worker}, "spec": {}}))?;
+    site.apply(hardware, "z-stray", json!({"metadata": {"labels": worker}, "spec": {}}))?;
+    site.hardware.rack(1, &worker)?;
+    pool.wait("names the stray", |_, pool| {
+        let message = pool.condition("RolloutHeld")["message"].to_string();
+        message.contains("Of 6 hosts") && message.contains("a-stray")
+    })?;
+
     // The manager's open watch still shows the spare, but its read before the permit is refused.
     let restore = forbid(site, "tinkerbell.org")?;
-    site.hardware.rack(1, &worker)?;
+    site.delete(hardware, "a-stray")?;
     let message = pool.wait_held("CannotRead")?;
     ensure!(message.contains("Hardware objects in tinkerbell.org cannot be read: it is forbidden"), "{message}");
     let allowed = site.mark("the inventory may be read again")?;

@@ -13,6 +13,7 @@ mod edits;
 mod faults;
 mod forgiveness;
 mod harness;
+mod health;
 mod health_checks;
 mod held;
 mod hosts;
@@ -25,10 +26,12 @@ mod plan;
 mod plan_differential;
 mod process;
 mod promises;
+mod providers;
 mod release;
 mod replicas;
 mod runbooks;
 mod servers;
+mod topology;
 mod wait_for;
 
 fn main() -> std::process::ExitCode {
@@ -42,6 +45,9 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(faults::scenarios());
     scenarios.extend(lifecycle::scenarios());
     scenarios.extend(process::scenarios());
+    scenarios.extend(health::scenarios());
+    scenarios.extend(providers::scenarios());
+    scenarios.extend(topology::scenarios());
     scenarios.extend(replicas::scenarios());
     scenarios.extend(servers::scenarios());
     scenarios.extend(drain::scenarios());

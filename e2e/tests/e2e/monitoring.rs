@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, ensure};
+use e2e::kinds::WEBHOOKS;
 use e2e::{
     ClusterSpec, Object, PoolSpec, Prometheus, Result, Scenario, Site, Value, eventually, free_port, json, scenario,
     tools,
@@ -79,6 +80,11 @@ fn every_panel_has_data_and_every_alert_sees_its_fault(site: &Site) -> Result<()
     pool.set("deadline", "1s")?;
     pool.release()?;
     alerts("RolloutStalled", r#"pool="workers""#)?;
+
+    let webhooks = site.api().get(WEBHOOKS, "capi-pacer")?;
+    site.api().delete(WEBHOOKS, "capi-pacer")?;
+    alerts("NotEnforced", "")?;
+    site.api().apply(WEBHOOKS, "capi-pacer", json!({"webhooks": webhooks["webhooks"]}))?;
 
     drop(manager);
     pool.set_image("c")?;

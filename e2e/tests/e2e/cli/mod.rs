@@ -173,6 +173,7 @@ fn mistakes_get_one_line(site: &Site) -> Result<()> {
     reader.refuses("capi-pacer status -A", "forbidden")?;
     reader.refuses("capi-pacer wait", "name a pool")?;
     reader.ok("capi-pacer wait workers")?;
+    reader.refuses("capi-pacer plan", "CustomResourceDefinition objects")?;
     assert_snapshot!("few_rights", reader.transcript(&["capi-pacer status"])?);
 
     let completions = ["hol", "status --w", "status -o y", "hold ''", "approve -n elsewhere ''", "wait workers ''"];
