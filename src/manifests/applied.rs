@@ -2,7 +2,6 @@
 //! leaves them out. They are given as a [`body`] whose values do not count.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::fields::withdraw;
@@ -21,7 +20,10 @@ pub fn body(object: &Object) -> Value {
 }
 
 pub fn set_body(object: &mut Object, mut body: Value) {
-    let map = |name| Deserialize::deserialize(&body["metadata"][name]).ok();
+    let map = |name: &str| {
+        let entries = body["metadata"][name].as_object()?.iter();
+        Some(entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect())
+    };
     (object.metadata.annotations, object.metadata.labels) = (map("annotations"), map("labels"));
     object.spec = body["spec"].take();
 }

@@ -28,17 +28,28 @@ struct Document {
 
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let documents: Vec<Spanned<Document>> = yaml(&text).map_err(|why| {
-        let why = why.replace("mapping start", "a Kubernetes object");
-        anyhow!("{file}: {why}{}", unrendered::advice(&text).map(|how| format!("; {how}")).unwrap_or_default())
-    })?;
+    let documents: Vec<Spanned<Document>> =
+        yaml(&text).map_err(|error| anyhow!("{file}: {}", explain(&error, &text)))?;
     let mut manifests = Vec::new();
     documents.into_iter().try_for_each(|document| collect(file, document, &mut manifests))?;
     Ok(manifests)
 }
 
-/// The documents of a YAML or JSON text, or why it has none.
-pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
+/// The parser's message, and the cause where its line shows one that the eye would miss.
+fn explain(error: &serde_saphyr::Error, text: &str) -> String {
+    let why =
+        plain(&error.render_with_formatter(&UserMessageFormatter)).replace("mapping start", "a Kubernetes object");
+    let number = error.location().and_then(|at| usize::try_from(at.line()).ok()?.checked_sub(1));
+    let line = number.and_then(|number| text.lines().nth(number)).unwrap_or_default();
+    // The parser stumbles only some lines after a template's `{{ if }}`.
+    let action = text.lines().find(|line| line.trim_start().starts_with("{{"));
+    let space = line.contains('\u{a0}').then_some("that line has a no-break space");
+    let cause = space.or_else(|| unrendered::advice(line)).or_else(|| unrendered::advice(action?));
+    cause.map_or(why.clone(), |cause| format!("{why}; {cause}"))
+}
+
+/// The documents of a YAML or JSON text.
+pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<serde_saphyr::Error>> {
     // Aliases count as what they stand for, so they can make little more of a file than its size allows.
     let allowance = 2 * text.len() + 100_000;
     let options = serde_saphyr::options! {
@@ -54,8 +65,7 @@ pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         with_snippet: false,
     };
-    serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| plain(&error.render_with_formatter(&UserMessageFormatter)))
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(Box::new)
 }
 
 fn collect(file: &str, document: Spanned<Document>, manifests: &mut Vec<Manifest>) -> Result<()> {
@@ -78,6 +88,9 @@ fn relevant_kind(document: &Document) -> Result<Option<Kind>> {
         let kind = document.kind.as_deref().and_then(|name| kind_named(name.trim()));
         return kind.map(Some).context("the object lacks apiVersion or kind");
     };
+    // Or a slip of the pen would pass for another kind, and so for the object's removal.
+    let is_word = |text: &str, marks: &str| text.trim().chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
+    ensure!(is_word(name, "") && is_word(api_version, "./-"), "{} in {} is no kind", plain(name), plain(api_version));
     let (group, version) = api_version.trim().split_once('/').unwrap_or_default();
     let kind = Kind { group: group.to_owned().into(), name: name.trim().to_owned().into() };
     let is_like = |core: &&Kind| core.name.eq_ignore_ascii_case(&kind.name) && core.group.eq_ignore_ascii_case(group);

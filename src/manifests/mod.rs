@@ -6,6 +6,7 @@ mod convert;
 mod documents;
 pub mod fields;
 mod inputs;
+mod malformed;
 pub mod namespaces;
 mod overlay;
 mod refusals;

@@ -7,10 +7,10 @@ use pacer_core::names;
 use serde_json::{Value, json};
 
 use super::applied::{self, body, set_body};
-use super::convert::{CONTROL_PLANE_TEMPLATE, VERSIONS};
+use super::convert::CONTROL_PLANE_TEMPLATE;
 use super::fields::{differences, get, set, take, withdraw};
-use super::{Id, Manifest, Objects, is_control_plane, is_host, is_saved, is_template};
-use crate::capi::{Entry, Kind, Object, kind};
+use super::{Id, Manifest, Objects, is_control_plane, is_host, is_saved, is_template, malformed};
+use crate::capi::{Kind, Object, kind};
 
 const AUTOSCALER: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group";
 
@@ -105,7 +105,7 @@ impl Server {
             Some(object) => self.edited(object, manifest, left_out),
         };
         default_replicas(&id.kind, &mut object, self.objects.get(&id));
-        if let Some(fault) = Entry::of(&id.kind, &object).fault().or_else(|| fault(&id, &object)) {
+        if let Some(fault) = malformed::fault(&id, &object) {
             let is_new = !self.objects.contains_key(&id) && id.cluster(&object).is_none() && id.kind == kind::POOL;
             let advice = if is_new { ", and there is no such object for a fragment to edit" } else { "" };
             bail!("{}: {fault}{advice}", manifest.origin);
@@ -185,32 +185,4 @@ fn drop_other_bootstrap(spec: &mut Value, given: &Value) {
             take(spec, &path(other));
         }
     }
-}
-
-/// What no forecast can be made of, and a snapshot does not look at.
-fn fault(id: &Id, object: &Object) -> Option<String> {
-    let is_time =
-        |value: &Value| value.is_null() || value.as_str().is_some_and(|t| t.parse::<jiff::Timestamp>().is_ok());
-    let strategy = get(&object.spec, "rollout.strategy.type");
-    let is_version = |text: &str| pacer_core::version::Version::parse(text).is_some();
-    let version = VERSIONS.into_iter().find(|path| {
-        let value = get(&object.spec, path);
-        !is_template(&id.kind) && !value.is_null() && value.as_str().is_none_or(|t| !t.is_empty() && !is_version(t))
-    });
-    let wrong = if !is_time(get(&object.spec, "rollout.after")) {
-        "spec.rollout.after is no time such as 2027-03-01T22:00:00Z".to_owned()
-    } else if let Some(path) = version {
-        format!("spec.{path} is no version such as v1.34.1")
-    } else if id.kind != kind::POOL {
-        return None;
-    } else if !object.spec["clusterName"].is_string() {
-        "spec.clusterName is not set".to_owned()
-    } else if id.follow(get(&object.spec, "template.spec.infrastructureRef")).is_none() {
-        "spec.template.spec.infrastructureRef needs an apiGroup, a kind and a name".to_owned()
-    } else if !strategy.is_null() && strategy != "RollingUpdate" && strategy != "OnDelete" {
-        "spec.rollout.strategy.type is neither RollingUpdate nor OnDelete".to_owned()
-    } else {
-        return None;
-    };
-    Some(format!("in {id}, {wrong}"))
 }

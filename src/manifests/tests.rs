@@ -142,6 +142,8 @@ fn a_tool_removes_just_the_fields_that_it_applied() {
 
 #[test]
 fn a_broken_file_is_named_with_its_line() {
+    let cluster = "kind: Cluster\nmetadata: {name: a}\nspec:\n  topology:\n    workers:\n      machineDeployments:";
+    let topology = |worker| format!("{cluster} [{worker}]");
     for (text, told) in [
         (POOL.replace("  replicas", "\treplicas"), "a tab at line 7"),
         (format!("{POOL}{POOL}"), "at line 20"),
@@ -158,6 +160,11 @@ fn a_broken_file_is_named_with_its_line() {
         (POOL.replace("kind: MachineDeployment", "kind: Machinedeployment"), "is spelt MachineDeployment"),
         (POOL.replace("kind: MachineDeployment", ""), "edit:1: the object lacks apiVersion or kind"),
         (POOL.replace("v1beta2", "v1alpha4"), "v1alpha4 is not supported"),
+        (POOL.replace("kind: MachineDeployment", "kind: MachineDeployment."), "is no kind"),
+        (POOL.replace("apiVersion: ", "apiVersion:\u{a0}"), "has a no-break space"),
+        (topology("{name: 'a b'}"), "a pool is named \"a b\""),
+        (topology("{name: a, replicas: '3'}"), "is no count"),
+        (topology("{name: a, metadata: {annotations: {capi-pacer.io/enabled: true}}}"), "must be a string"),
         ("Pulled the chart\n".to_owned(), "edit: expected a Kubernetes object at line 1"),
     ] {
         assert!(refusal(&text).starts_with("edit") && refusal(&text).contains(told), "{}", refusal(&text));
