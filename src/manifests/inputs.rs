@@ -43,13 +43,17 @@ impl Input {
         let mut input = Self { label: label(path), is_folder: path != "-" && path.is_dir(), ..Self::default() };
         let paths = if input.is_folder { files(path) } else { Ok(vec![path.to_owned()]) };
         let paths = paths.with_context(|| format!("cannot read {}", input.label))?;
-        let sources = paths.into_iter().map(|path| Source::read(path, room)).collect::<Result<Vec<_>>>()?;
-        let is_wanted = |source: &&Source| recursive || !input.is_folder || source.path.parent() == Some(path);
-        let (wanted, deeper): (Vec<_>, Vec<_>) = sources.iter().partition(is_wanted);
-        input.passed_over = deeper.iter().find(|source| source.has_clues()).map(|source| label(&source.path));
+        let is_wanted = |file: &PathBuf| recursive || !input.is_folder || file.parent() == Some(path);
+        let (wanted, deeper): (Vec<_>, Vec<_>) = paths.into_iter().partition(is_wanted);
+        let wanted = wanted.into_iter().map(|file| Source::read(file, room)).collect::<Result<Vec<_>>>()?;
+        // These are only looked at, so they fail nothing and take no room.
+        let deeper = deeper.into_iter().filter_map(|file| Source::read(file, &mut room.clone()).ok());
+        let deeper: Vec<_> = deeper.filter(Source::has_clues).map(|source| source.path).collect();
+        input.passed_over = deeper.first().map(|file| label(file));
 
+        let with_clues = wanted.iter().filter(|source| source.has_clues()).map(|source| &source.path);
+        unrendered::check_charts(&wanted, &with_clues.chain(&deeper).collect::<Vec<_>>())?;
         let mut holders = Vec::new();
-        unrendered::check_charts(&wanted, &sources)?;
         for source in &wanted {
             let manifests = match parse(&label(&source.path), source.text.as_bytes()) {
                 Err(_) if input.is_folder && (!source.has_clues() || source.is_list()) => continue,

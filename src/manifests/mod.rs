@@ -80,6 +80,13 @@ impl Id {
         self.follow(&cluster.spec["controlPlaneRef"])
     }
 
+    /// All that the object refers to, and cannot do without.
+    pub fn needs(&self, object: &Object) -> Vec<Self> {
+        let of_class = class::template_references(object).filter_map(|reference| self.follow(reference));
+        let others = [self.cluster(object), self.control_plane(object), class::class_of(self, object)];
+        self.templates(object).chain(of_class).chain(others.into_iter().flatten()).collect()
+    }
+
     /// The templates that a pool, a set or a control plane makes its Machines from.
     pub fn templates(&self, object: &Object) -> impl Iterator<Item = Self> + use<> {
         let paths = ["template.spec.infrastructureRef", "template.spec.bootstrap.configRef", CONTROL_PLANE_TEMPLATE];

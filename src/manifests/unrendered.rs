@@ -1,7 +1,7 @@
 //! Charts, kustomizations and variables. What they would apply is not what their files say, so each is
 //! refused with the command that renders it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use pacer_core::names;
@@ -58,11 +58,10 @@ pub fn check_fields(kind: &Kind, metadata: &Value, spec: &Value) -> Result<()> {
     Ok(())
 }
 
-/// `all` has the files of the folders within too, whether or not those are to be read.
-pub fn check_charts(read: &[&Source], all: &[Source]) -> Result<()> {
+/// `suspects` are the files that may hold manifests, whether or not they are to be read.
+pub fn check_charts(read: &[Source], suspects: &[&PathBuf]) -> Result<()> {
     for folder in read.iter().filter_map(|source| folder_of(source, &["Chart.yaml"])) {
-        let is_ours = |source: &Source| source.path.starts_with(folder.join("templates")) && source.has_clues();
-        if all.len() == 1 || all.iter().any(is_ours) {
+        if suspects.is_empty() || suspects.iter().any(|file| file.starts_with(folder.join("templates"))) {
             bail!("{0} is a chart; give what `helm template NAME {0}` prints", shown(folder));
         }
     }
@@ -70,7 +69,7 @@ pub fn check_charts(read: &[&Source], all: &[Source]) -> Result<()> {
 }
 
 /// `holders` are the files that have manifests.
-pub fn check_kustomizations(read: &[&Source], holders: &[&Path]) -> Result<()> {
+pub fn check_kustomizations(read: &[Source], holders: &[&Path]) -> Result<()> {
     let holders: Vec<_> = holders.iter().filter_map(|holder| holder.canonicalize().ok()).collect();
     for source in read {
         let Some(folder) = folder_of(source, &["kustomization.yaml", "kustomization.yml"]) else { continue };

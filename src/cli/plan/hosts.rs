@@ -35,6 +35,7 @@ pub fn assume_seats(site: &mut Site, changed: &Changed) -> Option<String> {
         let plane = cluster.control_plane.iter_mut().map(|plane| (&plane.claim, &mut plane.machines));
         let sets = cluster.pools.iter_mut().flat_map(|pool| &mut pool.sets);
         let all = plane.chain(sets.map(|set| (&set.template.claim, &mut set.machines)));
+        let all = all.filter(|(_, machines)| machines.iter().any(|machine| machine.host.is_none()));
         groups.extend(all.filter_map(|(claim, machines)| Some((seats(claim.as_ref()?, hosts, changed), machines))));
     }
     // The choosy go first.

@@ -13,7 +13,7 @@ use crate::capi::{Kind, Listing, Object, Snapshot, Store, host_kinds, kind, read
 use crate::cli::connection::Connection;
 use crate::manifests::class::{class_of, template_references};
 use crate::manifests::{Id, Input, MACHINE_POOL, Manifest, Objects, Server};
-use crate::manifests::{is_control_plane, is_infrastructure_machine, is_template, namespaces, of_kind, to_current};
+use crate::manifests::{is_control_plane, is_template, namespaces, of_kind, to_current};
 use crate::scope::Scope;
 
 const FAILURE: &str = "cannot read the management cluster";
@@ -42,7 +42,9 @@ pub async fn read(connection: &Connection, is_named: bool, inputs: &mut [Input])
     let store = read::everything(&connection.client, namespace).await.context(FAILURE)?;
     let mut reader = Reader { client: &connection.client, namespace, store, objects: Objects::new() };
     reader.site(inputs).await.context(FAILURE)?;
-    for kind in kind::FIXED {
+    // What the reader may not see would pass for a fault of the site, or for an object that is new.
+    let edited = manifests(inputs).map(|manifest| manifest.kind.clone());
+    for kind in kind::FIXED.into_iter().chain(Snapshot::of(&reader.store, &Scope::default()).kinds).chain(edited) {
         if let Some(Listing::Failed(why)) = reader.store.listing(&kind) {
             bail!("in {place}, {why}");
         }
@@ -75,9 +77,11 @@ impl Reader<'_> {
             kinds.extend(named.map(|named| named.kind));
         }
         if !inputs.is_empty() {
-            kinds.extend(host_kinds().chain([kind::MACHINE, MACHINE_POOL]).chain(edited.iter().cloned()));
+            kinds.extend(host_kinds().chain([kind::MACHINE]).chain(edited.iter().cloned()));
+            self.with_managed_fields(&MACHINE_POOL, &MACHINE_POOL.resource(), self.namespace).await?;
         }
-        kinds.retain(|kind| !is_infrastructure_machine(kind));
+        // No snapshot has these two.
+        kinds.retain(|kind| ![kind::CLASS, MACHINE_POOL].contains(kind));
         for kind in kinds {
             self.whole(&kind).await?;
             if edited.contains(&kind)
@@ -93,7 +97,9 @@ impl Reader<'_> {
     async fn classes(&mut self, inputs: &[Input]) -> Result<()> {
         let edited: Objects = manifests(inputs).map(|manifest| (manifest.id(), manifest.object.clone())).collect();
         let clusters = of_kind(&self.objects, &kind::CLUSTER).chain(of_kind(&edited, &kind::CLUSTER));
-        let homes: BTreeSet<_> = clusters.filter_map(|(id, cluster)| Some(class_of(id, cluster)?.namespace)).collect();
+        let classes = clusters.filter_map(|(id, cluster)| class_of(id, cluster));
+        let classes = classes.chain(of_kind(&edited, &kind::CLASS).map(|(id, _)| id.clone()));
+        let homes: BTreeSet<_> = classes.map(|class| class.namespace).collect();
         for home in &homes {
             self.with_managed_fields(&kind::CLASS, &kind::CLASS.resource(), Some(home)).await?;
         }

@@ -8,8 +8,7 @@ use pacer_core::version::Version;
 use super::change::Changed;
 use super::document::{Fate, Findings};
 use crate::capi::{Object, kind};
-use crate::manifests::class::{class_of, template_references};
-use crate::manifests::{Id, KUBEADM, is_control_plane, is_template, refusals};
+use crate::manifests::{Id, KUBEADM, is_control_plane, is_generated, refusals};
 
 const REFUSED: &str = "Refused";
 
@@ -19,9 +18,12 @@ pub fn of_objects(changed: &Changed, findings: &mut Findings) {
             findings.fail(REFUSED, &id, &format!("The API server would refuse it: {why}."));
         }
     }
-    for (id, new) in changed.remaining().filter(|(id, _)| id.kind != kind::SET && !is_template(&id.kind)) {
+    for (id, new) in changed
+        .remaining()
+        .filter(|(id, object)| id.kind == kind::POOL || !is_generated(&id.kind, object) || is_control_plane(&id.kind))
+    {
         let old = changed.before.get(id);
-        for needed in needs(id, new).filter(|needed| changed.fate(needed) == Fate::Removed) {
+        for needed in id.needs(new).into_iter().filter(|needed| changed.fate(needed) == Fate::Removed) {
             findings.fail("StillInUse", &needed, &format!("It is removed, but {id} still needs it."));
         }
         if let Some(cluster) = id.cluster(new).filter(|cluster| old.is_none() && !changed.after.contains_key(cluster)) {
@@ -38,11 +40,6 @@ pub fn of_objects(changed: &Changed, findings: &mut Findings) {
             findings.fail(reason, id, &message);
         }
     }
-}
-
-fn needs(id: &Id, object: &Object) -> impl Iterator<Item = Id> {
-    let of_class = template_references(object).filter_map(|reference| id.follow(reference));
-    id.templates(object).chain(of_class).chain(id.control_plane(object)).chain(class_of(id, object))
 }
 
 /// Going back to a minor that its Machines still run is a rollback, and no step at all.

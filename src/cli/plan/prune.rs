@@ -1,17 +1,17 @@
 //! What becomes of the fields and the objects that a change leaves out. The manifests often show whether
 //! they are the whole or a part. Where they do not, nothing is removed, and the plan says that it is not sure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clap::ValueEnum;
 use pacer_core::text::some_of;
 
 use super::Present;
 use super::document::Findings;
-use crate::capi::{Object, kind};
-use crate::manifests::class::class_of;
-use crate::manifests::{Id, Input, LeftOut, MACHINE_POOL, Manifest, Objects, Shape};
-use crate::manifests::{body, is_control_plane, is_generated, is_host, is_saved, is_template};
+use super::objects::is_assumed;
+use crate::capi::{Kind, Object, kind};
+use crate::manifests::{Id, Input, LeftOut, MACHINE_POOL, Manifest, Server, Shape};
+use crate::manifests::{body, is_control_plane, is_generated, is_host, is_saved, is_template, of_kind};
 
 /// The labels and annotations by which a tool knows the objects of one release.
 const RELEASE_MARKS: [&str; 6] = [
@@ -63,8 +63,7 @@ impl Reading {
         let known = || manifests.iter().filter_map(|m| Some((*m, server.objects.get(&m.id())?)));
         let has_fragment = known().any(|(manifest, _)| server.shape(manifest) == Shape::Fragment);
         let has_whole = known().any(|(m, _)| !is_template(&m.kind) && server.shape(m) == Shape::Whole);
-        // Nobody writes a fragment that says all of an object again.
-        let restates = known().any(|(manifest, object)| body(&manifest.object) == body(object));
+        let restates = manifests.iter().any(|manifest| restates(server, manifest));
         let are_folders = present.is_checkout && inputs.iter().all(|input| input.is_folder);
         let extent = match asked {
             Some(Prune::All) => Extent::Checkout,
@@ -96,55 +95,115 @@ impl Reading {
 
     /// The objects that the change removes by leaving them out.
     pub fn removed(&self, present: &Present, manifests: &[&Manifest], findings: &mut Findings) -> BTreeSet<Id> {
-        let (objects, given) = (&present.server.objects, manifests.iter().map(|m| m.id()).collect::<BTreeSet<_>>());
-        let is_part = self.extent == Extent::Fragments || manifests.iter().any(|m| leans_on_others(m, objects, &given));
-        if self.extent != Extent::Checkout && (self.asked.is_some() || is_part) {
-            return BTreeSet::new();
-        }
-        let releases: BTreeSet<_> = given.iter().filter_map(|id| objects.get(id)).map(release).collect();
-        let kinds: BTreeSet<_> = given.iter().map(|id| (&id.kind, &id.namespace)).collect();
-        let absent = objects.iter().filter(|(id, object)| {
-            let is_written =
-                present.server.applied(id).is_some() || (is_saved(object) && releases.contains(&release(object)));
-            is_written && present.covers(&id.namespace) && !given.contains(id) && is_prunable(id, object)
-        });
-
-        let (mut removed, mut inferred, mut unsure) = (BTreeSet::new(), Vec::new(), Vec::new());
-        for (id, object) in absent {
-            let has_siblings = kinds.contains(&(&id.kind, &id.namespace));
-            let has_machines = [kind::CLUSTER, kind::POOL, kind::MACHINE, MACHINE_POOL].contains(&id.kind)
-                || is_control_plane(&id.kind);
-            // Of an object that anyone may have applied, the manifests tell little.
-            let is_anyones = present.server.applied(id).is_none() && release(object).is_empty();
-            if self.extent == Extent::Checkout {
-                removed.extend((!is_anyones || has_siblings || has_machines).then(|| id.clone()));
-            } else if is_anyones {
-                unsure.extend(id.cluster(object).filter(|cluster| has_siblings && given.contains(cluster)).map(|_| id));
-            } else if has_siblings || !release(object).is_empty() {
-                removed.insert(id.clone());
-                inferred.extend((has_machines || is_host(&id.kind)).then_some(id));
-            } else if has_machines || is_host(&id.kind) {
-                unsure.push(id);
-            }
-        }
+        let absence = Absence::of(present, manifests);
+        let judge = |id, object| match (self.extent, self.asked) {
+            (Extent::Checkout, _) => absence.in_checkout(id, object),
+            (Extent::Fragments, _) | (_, Some(_)) => Verdict::Stays,
+            _ => absence.inferred(id, object),
+        };
+        let verdicts: Vec<_> = absence.objects.iter().map(|(&id, &object)| (id, judge(id, object))).collect();
+        let with = |wanted| verdicts.iter().filter(move |(_, verdict)| *verdict == wanted).map(|(id, _)| *id);
+        let [inferred, unsure] =
+            [Verdict::SeemsRemoved, Verdict::Unsure].map(|v| some_of(with(v).filter(|id| matters(id))));
         if !inferred.is_empty() {
-            let note = "which is taken to be removed. If your tool keeps it, give --prune=fields";
-            findings.notes.push(format!("The change lacks {}, {note}.", some_of(inferred)));
+            let how = "If your tool keeps it, give --prune=fields";
+            findings.notes.push(format!("The change lacks {inferred}, which is taken to be removed. {how}."));
         }
         if !unsure.is_empty() {
-            let doubt = "which is taken to stay. Give --prune if it is removed, or --prune=fields if it stays";
-            findings.doubts.push(format!("The change lacks {}, {doubt}.", some_of(unsure)));
+            let how = "Give --prune if it is removed, or --prune=fields if it stays";
+            findings.doubts.push(format!("The change lacks {unsure}, which is taken to stay. {how}."));
         }
-        removed
+        with(Verdict::Removed).chain(with(Verdict::SeemsRemoved)).cloned().collect()
     }
 }
 
-/// Whether it needs a Cluster, a control plane or a class that exists and that the change lacks.
-fn leans_on_others(manifest: &Manifest, objects: &Objects, given: &BTreeSet<Id>) -> bool {
-    let (id, object) = (manifest.id(), &manifest.object);
-    let needed = [id.cluster(object), id.control_plane(object), class_of(&id, object)].into_iter().flatten();
-    let is_real = |object: &Object| !super::objects::is_assumed(object);
-    needed.filter(|id| !given.contains(id)).any(|id| objects.get(&id).is_some_and(is_real))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Stays,
+    Unsure,
+    SeemsRemoved,
+    Removed,
+}
+
+/// The objects that a change lacks and that the same tool may have applied, and what the change says of them.
+struct Absence<'a> {
+    objects: BTreeMap<&'a Id, &'a Object>,
+    /// The kinds of which the change has an object, by namespace, and whether it says one again unchanged.
+    kinds: BTreeMap<(Kind, String), bool>,
+    /// What the change refers to.
+    needed: BTreeSet<Id>,
+    /// It cannot be a whole site: it has no Cluster, or needs a Cluster, a control plane or a class that it lacks.
+    is_part: bool,
+}
+
+impl<'a> Absence<'a> {
+    fn of(present: &'a Present, manifests: &[&Manifest]) -> Self {
+        let (server, given) = (&present.server, manifests.iter().map(|m| m.id()).collect::<BTreeSet<_>>());
+        let releases: BTreeSet<_> = given.iter().filter_map(|id| server.objects.get(id)).map(release).collect();
+        let absent = server.objects.iter().filter(|(id, object)| {
+            let is_written = server.applied(id).is_some() || (is_saved(object) && releases.contains(&release(object)));
+            is_written && present.covers(&id.namespace) && !given.contains(id) && is_prunable(id, object)
+        });
+        let objects: BTreeMap<_, _> = absent.collect();
+        let mut kinds = BTreeMap::new();
+        for manifest in manifests {
+            *kinds.entry((manifest.kind.clone(), manifest.id().namespace)).or_default() |= restates(server, manifest);
+        }
+        let needed: BTreeSet<_> = manifests.iter().flat_map(|manifest| manifest.id().needs(&manifest.object)).collect();
+        let lacks_cluster = given.iter().all(|id| id.kind != kind::CLUSTER)
+            && of_kind(&server.objects, &kind::CLUSTER).any(|(_, cluster)| !is_assumed(cluster));
+        let is_part = lacks_cluster || needed.iter().any(|id| !is_template(&id.kind) && objects.contains_key(id));
+        Self { objects, kinds, needed, is_part }
+    }
+
+    /// Hosts and templates that anyone may have applied stay, unless the checkout has such too.
+    fn in_checkout(&self, id: &Id, object: &Object) -> Verdict {
+        let is_foreign = is_anyones(object) && !has_machines(id) && self.siblings(id).is_none();
+        if is_foreign { Verdict::Stays } else { Verdict::Removed }
+    }
+
+    fn inferred(&self, id: &Id, object: &Object) -> Verdict {
+        let unsure_if = |holds| if holds { Verdict::Unsure } else { Verdict::Stays };
+        let lacks_neighbour =
+            || self.objects.keys().any(|other| other.kind == kind::CLUSTER && other.namespace == id.namespace);
+        match self.siblings(id) {
+            _ if self.needed.contains(id) => Verdict::Stays,
+            restated if self.is_part => unsure_if(restated == Some(true)),
+            siblings if is_anyones(object) => unsure_if(
+                siblings.is_some() && id.cluster(object).is_some_and(|cluster| self.needed.contains(&cluster)),
+            ),
+            // The change may be that of one Cluster among several, and all else may be theirs.
+            Some(_) if !lacks_neighbour() => Verdict::SeemsRemoved,
+            _ => Verdict::Unsure,
+        }
+    }
+
+    fn siblings(&self, id: &Id) -> Option<bool> {
+        self.kinds.get(&(id.kind.clone(), id.namespace.clone())).copied()
+    }
+}
+
+/// Nobody writes an edit that says all of an object again.
+fn restates(server: &Server, manifest: &Manifest) -> bool {
+    let (id, given) = (manifest.id(), body(&manifest.object));
+    server.applied(&id).map_or_else(
+        || server.objects.get(&id).is_some_and(|object| body(object) == given),
+        |applied| *applied == given,
+    )
+}
+
+fn has_machines(id: &Id) -> bool {
+    [kind::CLUSTER, kind::POOL, kind::MACHINE, MACHINE_POOL].contains(&id.kind) || is_control_plane(&id.kind)
+}
+
+/// Whether a server may be wiped if it is removed.
+fn matters(id: &Id) -> bool {
+    has_machines(id) || is_host(&id.kind)
+}
+
+/// It is of a cluster, and no tool has marked it as its own.
+fn is_anyones(object: &Object) -> bool {
+    is_saved(object) && release(object).is_empty()
 }
 
 fn is_prunable(id: &Id, object: &Object) -> bool {

@@ -135,7 +135,11 @@ fn at_rest(site: &Site) -> Result<Machines> {
             machine.is("Available") && machine.is("UpToDate") && machine.label("cluster.x-k8s.io/set-name") == newest
         };
         let is_whole = own.len() == owner.replicas() && own.iter().all(is_current);
-        ensure!(owner.is_observed() && !owner.is_deleting() && is_whole, "{} is at work", owner.name());
+        // `plan` reads the status too, which follows the Machines.
+        let counts =
+            ["replicas", "upToDateReplicas", "availableReplicas"].map(|count| owner.count(&format!("/status/{count}")));
+        let says_so = owner.is_observed() && !owner.is("RollingOut") && counts == [owner.replicas(); 3];
+        ensure!(is_whole && says_so && !owner.is_deleting(), "{} is at work", owner.name());
         found.insert(pool.unwrap_or(CONTROL_PLANE).to_owned(), own.iter().map(|m| m.name().to_owned()).collect());
     }
     ensure!(found.len() > 1 && found.values().flatten().count() == machines.len(), "Machines are yet to come or go");

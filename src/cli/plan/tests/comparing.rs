@@ -110,9 +110,28 @@ fn what_may_be_a_part_is_not_passed_on_a_guess() {
     assert!(!settled(Prune::Fields).is_inconclusive() && headlines(&settled(Prune::Fields)).is_empty());
     assert!(headlines(&settled(Prune::All)).contains(&"workers is removed, and deletes 10 Machines".to_owned()));
 
-    // A pool is no whole site, since it needs its Cluster.
-    let alone = plan(&[SITE, document(SITE, "  name: storage\n")]);
-    assert!(!alone.is_inconclusive() && headlines(&alone).is_empty());
+    // The change may be that of one Cluster, in a namespace that has two.
+    let two =
+        format!("{SITE}---\n{}", with(&with(&with(BATCH, "---\n", ""), "paris", "rome"), "replicas: 2", "replicas: 0"));
+    let neighbour = plan(&[&format!("{two}---\n{{kind: Cluster, metadata: {{name: rome}}}}"), SITE]);
+    assert!(neighbour.is_inconclusive() && neighbour.lanes.iter().all(|lane| lane.fate == document::Fate::Stays));
+}
+
+#[test]
+fn a_part_of_a_site_removes_nothing() {
+    let host = "{kind: BareMetalHost, metadata: {name: spare}}".to_owned();
+    let pool = with(document(SITE, "  name: storage\n"), "20m", "30m");
+    let others = ["machineTemplate", "controlPlaneRef", "  name: storage-v1\n  namespace"]
+        .map(|words| document(SITE, words).to_owned());
+    for part in others.iter().chain([&host, &pool]) {
+        for site in [SITE, &saved(SITE)] {
+            let plan = plan(&[site, part]);
+            let is_removed = plan.objects.iter().any(|object| object.fate == document::Fate::Removed);
+            assert!(headlines(&plan).is_empty() && !is_removed && !plan.is_inconclusive(), "{part}");
+        }
+    }
+    // But one that says a pool again as it is may well be a file of all pools.
+    assert!(plan(&[SITE, document(SITE, "  name: storage\n")]).is_inconclusive());
 }
 
 #[test]
