@@ -1,7 +1,7 @@
 //! The real planner and admission rule, run forward against a model of Cluster API and of hosts.
 //!
 //! A forecast assumes that nothing fails from now on, that every `wait-for` is met, and that
-//! approvals are given at once. Holds stay, and Nodes that are down stay down.
+//! approvals are given at once. Holds stay, Nodes that are down stay down, and stalls go on.
 
 pub mod agenda;
 mod obstacle;
@@ -9,6 +9,7 @@ mod outcome;
 mod recorder;
 pub mod remedy;
 mod run;
+mod stalls;
 pub mod world;
 
 use jiff::{SignedDuration, Timestamp};

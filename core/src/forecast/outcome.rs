@@ -32,6 +32,8 @@ pub struct Lane {
     pub machines: Vec<Span<MachineSpan>>,
     /// While `RolloutHeld` is True.
     pub holds: Vec<Span<Reason>>,
+    /// The version that it has at first, and each that it is given.
+    pub versions: Vec<String>,
     pub scalings: Vec<Scaling>,
     /// How many of its nodes are missing or not Available, from each time on.
     pub down: Vec<(Timestamp, u32)>,
@@ -75,6 +77,8 @@ pub enum Obstacle {
     Held(ClosedGate),
     /// A Machine finds no host, or its host does not respond.
     Stuck(MachineSpan),
+    /// It has stalled already, as this message says, and no edit ends that.
+    Stalled(String),
     /// The new set cannot create its Machines.
     Preflight(Vec<String>),
     /// The pool or its Cluster is paused.

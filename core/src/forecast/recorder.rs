@@ -47,6 +47,7 @@ impl Recorder {
             }
         }
         recorder.lanes.values_mut().for_each(|lane| (lane.created, lane.deleted) = (0, 0));
+        world.groups().for_each(|group| recorder.note_version(world, group));
         recorder.count_down(world);
         recorder
     }
@@ -54,6 +55,7 @@ impl Recorder {
     pub fn note(&mut self, world: &World, change: &Change) {
         match change {
             Change::Machine(id, state) => self.note_state(id, *state, world.now),
+            Change::Edited(group) => self.note_version(world, *group),
             Change::Set { pool, from, to, .. } if from != to => {
                 let scaled = world.pool(*pool);
                 let old = scaled.old_sets().iter().map(|set| set.replicas).sum();
@@ -117,6 +119,17 @@ impl Recorder {
         Forecast { start: self.start, end, lanes, most_down: self.most_down, node_time_lost, approvals: self.approvals }
     }
 
+    fn note_version(&mut self, world: &World, group: Group) {
+        let version = match group {
+            Group::ControlPlane(index) => {
+                world.site.clusters[index].control_plane.as_ref().and_then(|p| p.version.clone())
+            }
+            Group::Pool(pool) => world.pool(pool).version.clone(),
+        };
+        let versions = &mut self.lane(group).versions;
+        versions.extend(version.filter(|version| versions.last() != Some(version)));
+    }
+
     fn note_state(&mut self, id: &MachineId, state: Option<State>, now: Timestamp) {
         let state = match state {
             Some(State::Released) => Some(State::Cleaning),
@@ -159,6 +172,7 @@ fn empty_lane(group: Group) -> Lane {
         obstacle: None,
         machines: Vec::new(),
         holds: Vec::new(),
+        versions: Vec::new(),
         scalings: Vec::new(),
         down: Vec::new(),
         created: 0,

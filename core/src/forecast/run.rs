@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::agenda::Agenda;
 use super::recorder::Recorder;
-use super::world::{Change, Group, PoolId, Webhook, World};
+use super::stalls::Stalls;
+use super::world::{Actor, Change, Group, PoolId, Webhook, World};
 use super::{Approval, Edit, Forecast, Pacing, Times};
 use crate::marks::Marks;
 use crate::model::{Answer, Check, Site, State, count};
@@ -24,6 +25,7 @@ pub struct Run {
     world: World,
     agenda: Agenda,
     recorder: Recorder,
+    stalls: Stalls,
     times: Times,
     dice: fastrand::Rng,
     next_plan: Option<Timestamp>,
@@ -40,13 +42,14 @@ impl Run {
             pool.behind = true;
             pool.sets.iter_mut().filter(|_| !is_paced).for_each(|set| set.marks = Marks::default());
         }
+        let stalls = Stalls::of(&world, edits);
         for edit in edits {
             world.edit(edit.clone());
         }
         let mut agenda = Agenda::default();
         agenda.wake_all(&world, &mut |state| delay(&times, state));
         let (recorder, dice) = (Recorder::new(&world), fastrand::Rng::with_seed(0));
-        Self { world, agenda, recorder, times, dice, next_plan: None, waits_until: start }
+        Self { world, agenda, recorder, stalls, times, dice, next_plan: None, waits_until: start }
     }
 
     pub fn finish(mut self) -> Forecast {
@@ -58,6 +61,9 @@ impl Run {
             }
             self.world.now += round_up(due.duration_since(self.world.now), tick);
             while let Some(actor) = self.agenda.pop(self.world.now) {
+                if matches!(&actor, Actor::Machine(id) if self.stalls.keeps(&self.world, id)) {
+                    continue;
+                }
                 self.world.act(&actor, self.dice.u32(..) as usize);
                 self.spread_changes();
             }
@@ -66,7 +72,11 @@ impl Run {
             }
             self.recorder.count_down(&self.world);
         }
-        self.recorder.finish(&self.world)
+        let mut forecast = self.recorder.finish(&self.world);
+        for lane in &mut forecast.lanes {
+            lane.obstacle = self.stalls.obstacle(&self.world, lane.group).or(lane.obstacle.take());
+        }
+        forecast
     }
 
     fn spread_changes(&mut self) {

@@ -14,6 +14,8 @@ pub struct ControlPlane {
     pub replicas: Option<u32>,
     /// Its `maxSurge` is 0.
     pub deletes_first: bool,
+    /// A new version alone reaches its Machines as they run.
+    pub updates_in_place: bool,
     pub counters: Counters,
     pub version: Option<String>,
     /// `status.versions`, else `status.version`.

@@ -44,6 +44,12 @@ impl Requirement {
         Self { key: key.to_owned(), test: Test::In(vec![value.to_owned()]) }
     }
 
+    /// A key in parentheses is no label but a fact of the host, which its first value puts into words.
+    fn in_words(&self) -> Option<&str> {
+        let Test::In(values) = &self.test else { return None };
+        values.first().filter(|_| self.key.starts_with('(')).map(String::as_str)
+    }
+
     fn matches(&self, labels: &Labels) -> bool {
         let label = labels.get(&self.key);
         let number = || label.and_then(|value| value.parse::<i64>().ok());
@@ -60,7 +66,16 @@ impl Requirement {
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let term = |term: &Vec<Requirement>| term.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let term = |term: &Vec<Requirement>| {
+            let labels: Vec<_> = term.iter().filter(|r| r.in_words().is_none()).map(ToString::to_string).collect();
+            let labels = Some(labels.join(",")).filter(|text| !text.is_empty());
+            labels
+                .iter()
+                .map(String::as_str)
+                .chain(term.iter().filter_map(Requirement::in_words))
+                .collect::<Vec<_>>()
+                .join(" and ")
+        };
         let text = self.terms.iter().map(term).collect::<Vec<_>>().join(" or ");
         f.write_str(&crate::text::plain(&text))
     }

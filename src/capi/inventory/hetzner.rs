@@ -8,6 +8,8 @@ use crate::capi::object::{Decoded, Object};
 
 /// A host's disks must fit the machine's RAID setting. We say that as one more label to select by.
 const DISKS: &str = "(rootDeviceHints)";
+const SINGLE: &str = "a single root disk";
+const RAID: &str = "root disks for RAID";
 
 pub struct Hetzner;
 
@@ -26,7 +28,7 @@ impl Inventory for Hetzner {
 
     fn claim(&self, template: &Object) -> Decoded<Claim> {
         let raid = template.get("spec.template.spec.installImage.swraid")? == Some(1);
-        let disks = [if raid { "raid" } else { "single" }, "unset"].map(str::to_owned);
+        let disks = [if raid { RAID } else { SINGLE }, "unset"].map(str::to_owned);
         let mut term = selector::of_template(template)?;
         term.push(Requirement { key: DISKS.to_owned(), test: pacer_core::model::Test::In(disks.into()) });
         Ok(Claim {
@@ -42,8 +44,8 @@ impl Inventory for Hetzner {
         let raid: Vec<String> = object.or_default("spec.rootDeviceHints.raid.wwn")?;
         let disks = match (object.text("spec.rootDeviceHints.wwn")?, raid.len()) {
             (None, 0) => "unset",
-            (Some(_), 0) => "single",
-            (None, 2..) => "raid",
+            (Some(_), 0) => SINGLE,
+            (None, 2..) => RAID,
             _ => "invalid",
         };
         let mut host = plain_host(self.provider(), object);

@@ -42,12 +42,17 @@ pub fn read(kind: &Kind, object: &Object) -> Decoded<View> {
         [object.or_default("status.conditions")?, object.or_default("status.v1beta2.conditions")?];
     let rolling = ROLLING.iter().find(|(name, status)| conditions.iter().any(|list| list.is(name, status)));
     let versions: Vec<RunningVersion> = object.or_default("status.versions")?;
+    // As k0s says it.
+    let strategy = object.spec["updateStrategy"].as_str();
+    let replicas = object.get("spec.replicas")?;
     let plane = ControlPlane {
         kind: kind.to_string(),
         name: object.name().to_owned(),
         behind: object.is_behind()?.unwrap_or(false),
-        replicas: object.get("spec.replicas")?,
-        deletes_first: object.first::<serde_json::Value>(&MAX_SURGE)?.is_some_and(|surge| surge == 0 || surge == "0"),
+        replicas,
+        deletes_first: object.first::<serde_json::Value>(&MAX_SURGE)?.is_some_and(|surge| surge == 0 || surge == "0")
+            || (strategy == Some("RecreateDeleteFirst") && replicas >= Some(3)),
+        updates_in_place: kind.name == "K0sControlPlane" && strategy.is_none_or(|strategy| strategy == "InPlace"),
         counters: Counters {
             total,
             up_to_date: object.first(&UP_TO_DATE)?.or(zero_for(&OMIT_ZERO_UP_TO_DATE)),

@@ -1,7 +1,7 @@
 //! Which edits replace Machines, by the rules of Cluster API and of the control-plane providers.
 
 use jiff::Timestamp;
-use pacer_core::model::{Machine, MachineSet, Pool};
+use pacer_core::model::{ControlPlane, Machine, MachineSet, Pool};
 use pacer_core::{names, text};
 use serde_json::{Value, json};
 
@@ -51,8 +51,6 @@ pub struct Change {
     pub in_place: Vec<Difference>,
     /// Why the causes may not roll it after all.
     pub doubt: Option<String>,
-    /// The versions of a chained upgrade.
-    pub steps: Vec<String>,
     /// How many replicas it gains.
     pub growth: u32,
 }
@@ -112,7 +110,7 @@ pub fn in_place(before: &Object, after: &Object) -> Vec<Difference> {
     changed
 }
 
-pub fn of_control_plane(id: &Id, before: &Object, after: &Object, machines: &[Machine], start: Timestamp) -> Change {
+pub fn of_control_plane(id: &Id, before: &Object, after: &Object, plane: &ControlPlane, start: Timestamp) -> Change {
     let mut changed = differences("spec", &before.spec, &after.spec);
     // Only kubeadm's types are known to tell a flag that is false from one that is not set.
     let is_false = |value: &Option<String>| value.as_deref() == Some("false");
@@ -122,25 +120,19 @@ pub fn of_control_plane(id: &Id, before: &Object, after: &Object, machines: &[Ma
     let (in_place, causes) = changed.into_iter().partition(|field| field.is_within(&CONTROL_PLANE_KEEPS_FOR));
     let mut change = Change { causes, in_place, ..Change::of(Some(before), after, false) };
     if rolls_after(before) != rolls_after(after) || rolls_after(after).is_some_and(|after| after > Timestamp::now()) {
-        change.causes.extend(expiry(after, machines.iter().map(|machine| machine.created).min(), start));
+        change.causes.extend(expiry(after, plane.machines.iter().map(|machine| machine.created).min(), start));
     }
 
     let only = |path| !change.causes.is_empty() && change.causes.iter().all(|cause| cause.is_within(&[path]));
-    if (only("spec.version") && updates_in_place(id, after))
-        || (only(INIT) && inits_as_it_joins(&before.spec, &after.spec))
+    if (only("spec.version") && plane.updates_in_place) || (only(INIT) && inits_as_it_joins(&before.spec, &after.spec))
     {
         change.in_place.append(&mut change.causes);
     } else if only(INIT) {
         change.doubt = Some("only the Machine that founded the Cluster has this, and it may be gone".to_owned());
-    } else if only(JOIN) && machines.len() == 1 {
+    } else if only(JOIN) && plane.machines.len() == 1 {
         change.doubt = Some("the Machine that founded the Cluster does not have this".to_owned());
     }
     change
-}
-
-/// Whether a new version alone reaches its Machines as they run.
-pub fn updates_in_place(id: &Id, plane: &Object) -> bool {
-    id.kind.name == "K0sControlPlane" && plane.spec["updateStrategy"].is_null()
 }
 
 /// The Machine that ran `kubeadm init` is up to date if that gave it all that joining now would.

@@ -123,8 +123,7 @@ fn retire(id: &Id, object: &mut Object) {
             take(&mut object.spec, path);
         }
         if let Some(replicas) = object.spec.get_mut("replicas") {
-            // The forecast never takes a control plane's last Machine.
-            *replicas = u32::from(id.kind != kind::POOL).into();
+            *replicas = 0.into();
         }
     } else {
         object.metadata.deletion_timestamp = Some(Timestamp::UNIX_EPOCH.into());

@@ -17,7 +17,7 @@ use super::objects::{rolls_after, set_for};
 use super::prune::Prune;
 use super::{Present, hosts};
 use crate::capi::{Entry, Listing, Object, Snapshot, Store, kind};
-use crate::manifests::class::{SOME_PLANE, SOME_TEMPLATE};
+use crate::manifests::class::{SOME_PLANE, SOME_TEMPLATE, Topology};
 use crate::manifests::fields::differences;
 use crate::manifests::{Id, Input, MACHINE_POOL, Objects, is_infrastructure_machine};
 use crate::scope::Scope;
@@ -31,6 +31,8 @@ pub struct Proposal {
     pub site: Site,
     pub edits: Vec<Edit>,
     pub changes: BTreeMap<Group, Change>,
+    /// For each Cluster, the version of each minor that a chained upgrade would go through.
+    pub versions: Vec<BTreeMap<u64, String>>,
     pub objects: Vec<OtherObject>,
     pub findings: Findings,
 }
@@ -97,6 +99,8 @@ impl Comparison<'_> {
     fn cluster(&mut self, index: usize, cluster: &mut Cluster) {
         let id = id_of(cluster);
         let version = cluster.topology.as_ref().map(|topology| topology.version.clone());
+        let listed = Topology::of(&id, &self.changed.after).map(|topology| topology.versions());
+        self.proposal.versions.push(listed.unwrap_or_default());
         if let Some(plane) = &mut cluster.control_plane {
             self.control_plane(index, &id, plane, version.as_deref());
         }
@@ -118,22 +122,28 @@ impl Comparison<'_> {
         let (id, new) = after.get_key_value(&cluster.control_plane(after.get(cluster)?)?)?;
         let old = before.get(cluster).and_then(|old| before.get(&cluster.control_plane(old)?));
         let mut change = match old {
-            Some(old) if !removed.contains(id) => causes::of_control_plane(id, old, new, &plane.machines, self.start),
+            Some(old) if !removed.contains(id) => causes::of_control_plane(id, old, new, plane, self.start),
             _ => Change::of(old, new, true),
         };
         if let Some(old) = old {
             change.causes.extend(differences("spec.controlPlaneRef.name", &json!(old.name()), &json!(id.name)));
         }
         patched.get(id).inspect(|patched| patched.add_to(&mut change));
-        plane.deletes_first |= new.spec["updateStrategy"] == "RecreateDeleteFirst" && plane.replicas >= Some(3);
-        // The topology holds back its other changes until it hands out the version.
         let is_rolled = !change.causes.is_empty();
-        if !change.upgrade(plane.version.as_deref(), version) && is_rolled {
+        plane.updates_in_place &= !is_rolled;
+        let is_upgraded = change.upgrade(plane.version.as_deref(), version);
+        if plane.updates_in_place {
+            change.in_place.append(&mut change.causes);
+        }
+        // The topology holds back its other changes until it hands out the version.
+        if is_rolled && !is_upgraded {
             self.proposal.edits.push(Edit::ControlPlane {
                 cluster: index,
                 version: None,
                 surges: !plane.deletes_first,
             });
+        } else if old.is_none() && plane.machines.is_empty() && id.templates(new).next().is_some() {
+            self.proposal.edits.push(Edit::Found { cluster: index });
         }
         self.note_schedule(new);
         self.proposal.changes.insert(Group::ControlPlane(index), change);
@@ -149,14 +159,13 @@ impl Comparison<'_> {
             (change.causes, change.in_place) = (causes, old.map(|old| causes::in_place(old, new)).unwrap_or_default());
             let patched = patched.get(id).filter(|patched| !patched.is_empty());
             patched.inspect(|patched| patched.add_to(&mut change));
-            let to = match target.filter(|_| patched.is_none()) {
+            let (is_upgraded, template) = (change.upgrade(pool.version.as_deref(), version), Box::new(next.template));
+            self.proposal.edits.extend(match target.filter(|_| patched.is_none()) {
+                _ if is_upgraded && !pool.sets.is_empty() => Some(Edit::WithVersion { pool: place, template }),
                 Some(set) if pool.new_set().is_some_and(|new| new.name == set) => None,
-                Some(set) => Some(Revision::Existing(set)),
-                None => Some(Revision::New(Box::new(next.template))),
-            };
-            let is_upgraded = change.upgrade(pool.version.as_deref(), version);
-            let to = to.filter(|_| !is_upgraded || pool.sets.is_empty());
-            self.proposal.edits.extend(to.map(|to| Edit::Pool { pool: place, to }));
+                Some(set) => Some(Edit::Pool { pool: place, to: Revision::Existing(set) }),
+                None => Some(Edit::Pool { pool: place, to: Revision::New(template) }),
+            });
             self.note_schedule(new);
         }
         self.proposal.changes.insert(Group::Pool(place), change);

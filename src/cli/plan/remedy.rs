@@ -1,9 +1,9 @@
 //! The remedies that the core finds, in words.
 
-use pacer_core::forecast::remedy::{self, Step, Steps};
-use pacer_core::forecast::{Forecast, Group, PoolId, Times};
+use pacer_core::forecast::remedy::{self, Object, Step, Steps};
+use pacer_core::forecast::{Forecast, PoolId, Times};
 use pacer_core::model::{Claim, Site};
-use pacer_core::names::{FORGIVE, PREFIX};
+use pacer_core::names::{ENABLED, FORGIVE, PREFIX};
 use pacer_core::text::{counted, some_of};
 
 use super::document::Remedy;
@@ -41,6 +41,13 @@ fn phrases(site: &Site, steps: &Steps) -> Vec<String> {
 fn action_and_object(site: &Site, step: &Step, count: u32) -> (String, String) {
     let pool = |&(cluster, pool): &PoolId| site.clusters[cluster].pools[pool].name.clone();
     let plane = |&index: &usize| site.clusters[index].control_plane.iter().map(|plane| &*plane.name).collect();
+    let name = |object: &Object| match object {
+        Object::Cluster(cluster) => format!("Cluster {}", site.clusters[*cluster].name),
+        Object::Pool(id) => pool(id),
+        Object::Machine(_, name) => format!("Machine {name}"),
+    };
+    let is_k0s =
+        |&index: &usize| site.clusters[index].control_plane.iter().any(|plane| plane.kind == "K0sControlPlane");
     match step {
         Step::AddHost(Claim { selector, namespace, .. }) => {
             let labels = if selector.matches_everything() { String::new() } else { format!(" with {selector}") };
@@ -52,21 +59,19 @@ fn action_and_object(site: &Site, step: &Step, count: u32) -> (String, String) {
             (format!("add {}{labels}", counted(count, "host")), site)
         }
         Step::DeleteFirst(id) => (format!("set {PREFIX}replace: delete-first-if-no-spare on"), pool(id)),
+        Step::ControlPlaneDeletesFirst(index) if is_k0s(index) => {
+            ("set updateStrategy: RecreateDeleteFirst on".to_owned(), plane(index))
+        }
         Step::ControlPlaneDeletesFirst(index) => ("set maxSurge: 0 on".to_owned(), plane(index)),
         Step::UpgradeControlPlane(index, version) => (format!("set version: {version} on"), plane(index)),
         Step::CreateTemplates(_, missing) => ("create".to_owned(), some_of(missing)),
-        Step::Release(id) if forgives(site, *id) => (format!("remove {FORGIVE} and any hold from"), pool(id)),
-        Step::Release(id) => ("lift the holds on".to_owned(), pool(id)),
-        Step::MendSettings(id) => ("mend or remove the invalid settings of".to_owned(), pool(id)),
-        Step::Unpause(Group::Pool(id)) if !site.clusters[id.0].paused => ("unpause".to_owned(), pool(id)),
-        Step::Unpause(group) => ("unpause Cluster".to_owned(), site.clusters[group.cluster()].name.clone()),
+        Step::Release(object) => ("lift the holds on".to_owned(), name(object)),
+        Step::Unset(object, key) if key == FORGIVE => (format!("remove {key} from"), name(object)),
+        Step::Unset(object, key) => (format!("mend or remove {key} on"), name(object)),
+        Step::Enable(id) => (format!("set {ENABLED}: \"true\" on"), pool(id)),
+        Step::Unpause(object) => ("unpause".to_owned(), name(object)),
+        Step::EndStalls(cluster) => ("end the stall in".to_owned(), name(&Object::Cluster(*cluster))),
         Step::RollingUpdate(id) => ("use the strategy RollingUpdate on".to_owned(), pool(id)),
         Step::MendMachines(_, broken) => ("repair".to_owned(), some_of(broken)),
     }
-}
-
-fn forgives(site: &Site, (cluster, pool): PoolId) -> bool {
-    let (cluster, pool) = (&site.clusters[cluster], &site.clusters[cluster].pools[pool]);
-    let machines = pool.machines().map(|machine| &machine.annotations);
-    machines.chain([&pool.annotations, &cluster.annotations]).any(|annotations| annotations.contains_key(FORGIVE))
 }

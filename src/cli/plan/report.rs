@@ -8,6 +8,7 @@ use pacer_core::forecast::{self, Forecast, Group, MachineSpan, Pacing, forecast_
 use pacer_core::model::{Site, State};
 use pacer_core::settings::{self, Settings};
 use pacer_core::text::{plain, some_of};
+use pacer_core::version::Version;
 
 use super::causes::Change;
 use super::document::{Approval, Lane, Level, Obstacle, Outcome, Plan, Span, namespace};
@@ -106,8 +107,7 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
             plane.as_ref().map_or(("", "", false), |plane| (&plane.kind, &plane.name, false))
         }
     };
-    let Change { fate, causes, in_place, doubt, steps, .. } =
-        proposal.changes.get(&lane.group).cloned().unwrap_or_default();
+    let Change { fate, causes, in_place, doubt, .. } = proposal.changes.get(&lane.group).cloned().unwrap_or_default();
     let has_namesake =
         matches!(lane.group, Group::ControlPlane(_)) && cluster.pools.iter().any(|pool| pool.name == name);
     let is_under_way = lane.group == Group::ControlPlane(lane.group.cluster())
@@ -121,7 +121,7 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
         fate,
         paced,
         doubt: doubt.as_deref().map(harmless),
-        steps: steps.iter().map(|step| plain(step)).collect(),
+        steps: steps(proposal, lane),
         rolls: is_under_way || !causes.is_empty(),
         causes,
         in_place,
@@ -133,6 +133,14 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
         obstacle: lane.obstacle.as_ref().map(obstacle),
         spans: spans(lane),
     }
+}
+
+/// The versions that a lane is given, if there are several. The forecast knows only the minor of those on the way.
+fn steps(proposal: &Proposal, lane: &forecast::Lane) -> Vec<String> {
+    let [_, on_the_way @ .., last] = &lane.versions[..] else { return Vec::new() };
+    let listed = |step| proposal.versions[lane.group.cluster()].get(&Version::parse(step)?.minor());
+    let steps = on_the_way.iter().map(|step| listed(step).unwrap_or(step)).chain([last]);
+    steps.filter(|_| !on_the_way.is_empty()).map(|step| plain(step)).collect()
 }
 
 /// The stretches in which a Machine moves, and the holds between them.
@@ -162,7 +170,7 @@ fn spans(lane: &forecast::Lane) -> Vec<Span> {
 }
 
 fn obstacle(obstacle: &forecast::Obstacle) -> Obstacle {
-    use forecast::Obstacle::{AwaitsVersion, Down, Held, OnDelete, Paused, Preflight, Stuck};
+    use forecast::Obstacle::{AwaitsVersion, Down, Held, OnDelete, Paused, Preflight, Stalled, Stuck};
     let (reason, message) = match obstacle {
         Held(hold) => return Obstacle { reason: hold.reason().to_string(), message: harmless(&hold.to_string()) },
         Stuck(MachineSpan { state: State::WaitingForHost, .. }) => {
@@ -171,6 +179,7 @@ fn obstacle(obstacle: &forecast::Obstacle) -> Obstacle {
         Stuck(MachineSpan { name, state }) => {
             ("MachineStuck", format!("Machine {name} stays in {state}: its host is paused or in error."))
         }
+        Stalled(message) => ("Stalled", message.clone()),
         Preflight(failures) => ("PreflightFailing", format!("It cannot create a Machine: {}.", failures.join("; "))),
         Paused => ("Paused", "It or its Cluster is paused.".to_owned()),
         OnDelete => {

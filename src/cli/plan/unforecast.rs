@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use pacer_core::version::Version;
 use serde_json::Value;
 
 use super::change::Changed;
 use super::document::{Fate, Findings};
-use crate::capi::kind;
+use crate::capi::{Object, kind};
 use crate::manifests::class::{class_of, template_references};
 use crate::manifests::fields::differences;
 use crate::manifests::{MACHINE_POOL, is_control_plane, is_template, of_kind};
@@ -29,6 +30,14 @@ pub fn tell(changed: &Changed, findings: &mut Findings) {
                 [old.unwrap_or(&object.spec), &object.spec].map(|spec| spec.pointer(pointer).unwrap_or(&Value::Null));
             !differences("spec", old, new).is_empty()
         };
+        let minor = |object: &Object| Some(Version::parse(object.spec["topology"]["version"].as_str()?)?.minor());
+        let skips =
+            before.get(id).and_then(minor).zip(minor(object)).is_some_and(|(from, to)| to.saturating_sub(from) > 1);
+        if skips && class_of(id, object).is_none_or(|class| !after.contains_key(&class)) {
+            findings.doubts.push(format!(
+                "{id} skips a minor, which is refused unless its class lists kubernetesVersions. Add the class."
+            ));
+        }
         let is_touched = edits("") || changed.fate(id) != Fate::Stays;
         if (id.kind == MACHINE_POOL && is_touched) || edits("/topology/workers/machinePools") {
             let what = if id.kind == MACHINE_POOL { id.to_string() } else { format!("A MachinePool of {id}") };

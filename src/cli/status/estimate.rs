@@ -41,9 +41,11 @@ pub fn estimates(site: &Site, now: Timestamp) -> Vec<Option<Estimate>> {
     }
     let times = Times::of(site, Flags::default()).for_forecast();
     let forecast = forecast_with_topologies(site, &[], times, Pacing::Paced, now);
-    let of_cluster = |index| {
+    let of_cluster = |index: usize| {
         let lanes = || forecast.lanes.iter().filter(move |lane| lane.group.cluster() == index);
-        if lanes().any(|lane| lane.obstacle.is_some()) {
+        let mut paced = site.clusters[index].pools.iter().filter(|pool| pool.is_paced());
+        let has_stalled = paced.any(|pool| pool.stalled.as_ref().is_some_and(|stall| stall.is_true));
+        if has_stalled || lanes().any(|lane| lane.obstacle.is_some()) {
             return Some(Estimate { finish: None });
         }
         let end = lanes().filter_map(|lane| Some(lane.active.as_ref()?.to)).max()?;

@@ -81,10 +81,10 @@ impl<'a> Topology<'a> {
         classes.iter().find(|class| class["class"] == worker["class"]).unwrap_or(&Value::Null)
     }
 
-    /// The class's last version of a minor, which is the one that a chained upgrade goes through.
-    pub fn version_of(&self, minor: u64) -> Option<&'a str> {
-        let mut versions = items(self.class_field("kubernetesVersions")).iter().filter_map(Value::as_str);
-        versions.rfind(|version| Version::parse(version).is_some_and(|version| version.minor() == minor))
+    /// The class's last version of each minor, which is the one that a chained upgrade goes through.
+    pub fn versions(&self) -> BTreeMap<u64, String> {
+        let listed = items(self.class_field("kubernetesVersions")).iter().filter_map(Value::as_str);
+        listed.filter_map(|version| Some((Version::parse(version)?.minor(), version.to_owned()))).collect()
     }
 
     pub fn control_plane(&self, name: &str) -> Member {

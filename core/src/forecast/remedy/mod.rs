@@ -7,11 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use self::step::Step;
 use self::step::is_broken;
+pub use self::step::{Object, Step};
 use super::{Edit, Forecast, Group, Obstacle, Pacing, PoolId, Revision, Times, forecast_with_topologies};
 use crate::model::{Claim, Site, State, Template};
-use crate::plan::Reason;
+use crate::names::{ENABLED, FORGIVE};
+use crate::plan::{ClosedGate, Reason};
+use crate::settings::{Mistake, Place, holds};
 use crate::version::Version;
 
 /// Bounds the search on a large site. What is found by then still finishes, but may have a step to spare.
@@ -104,7 +106,44 @@ impl Search<'_> {
     }
 
     fn candidates(&self, outcome: &Forecast, taken: &Steps) -> BTreeSet<Step> {
-        outcome.lanes.iter().filter_map(|lane| self.against(lane.group, lane.obstacle.as_ref()?, taken)).collect()
+        let obstacles = outcome.lanes.iter().filter_map(|lane| Some((lane.group, lane.obstacle.as_ref()?)));
+        let steps = obstacles.flat_map(|(group, obstacle)| match (group, obstacle) {
+            (Group::Pool(pool), Obstacle::Held(gate)) if let Some(steps) = self.against_annotations(pool, gate) => {
+                steps
+            }
+            _ => self.against(group, obstacle, taken).into_iter().collect(),
+        });
+        steps.collect()
+    }
+
+    /// A step for each object that may be the one that closes the gate. Narrowing drops those that are not.
+    fn against_annotations(&self, pool: PoolId, gate: &ClosedGate) -> Option<Vec<Step>> {
+        let objects = Object::around(self.site, pool);
+        Some(match gate {
+            ClosedGate::HeldByOperator(_) => objects
+                .filter(|(_, all)| holds(all).next().is_some())
+                .map(|(object, _)| Step::Release(object))
+                .collect(),
+            ClosedGate::Forgiven { .. } => {
+                let forgiving = objects.filter(|(_, all)| all.contains_key(FORGIVE));
+                forgiving.map(|(object, _)| Step::Unset(object, FORGIVE.to_owned())).collect()
+            }
+            ClosedGate::InvalidSetting(mistakes) => {
+                mistakes.iter().filter_map(|mistake| self.mend(pool, mistake)).collect()
+            }
+            _ => return None,
+        })
+    }
+
+    fn mend(&self, pool: PoolId, mistake: &Mistake) -> Option<Step> {
+        let object = match mistake.place {
+            Place::Cluster => Object::Cluster(pool.0),
+            Place::Pool if mistake.key.is(ENABLED) => return Some(Step::Enable(pool)),
+            Place::Pool => Object::Pool(pool),
+            Place::Machine => Object::Machine(pool, mistake.object.clone()),
+        };
+        let (_, annotations) = Object::around(self.site, pool).find(|(other, _)| *other == object)?;
+        Some(Step::Unset(object, annotations.keys().find(|key| mistake.key.is(key))?.clone()))
     }
 
     fn against(&self, group: Group, obstacle: &Obstacle, taken: &Steps) -> Option<Step> {
@@ -119,10 +158,21 @@ impl Search<'_> {
                 let is_worth_trying = |step: &Step| self.means == Means::Settings && !taken.contains_key(step);
                 self.deleting_first(group).filter(is_worth_trying).or_else(|| self.claim(group).map(Step::AddHost))
             }
-            (_, Obstacle::Paused, _) => Some(Step::Unpause(group)),
+            (_, Obstacle::Stalled(_), _) => Some(Step::EndStalls(group.cluster())),
+            (_, Obstacle::Paused, _) => {
+                let cluster = Step::Unpause(Object::Cluster(group.cluster()));
+                let is_paused = self.site.clusters[group.cluster()].paused && !taken.contains_key(&cluster);
+                Some(
+                    if let Group::Pool(pool) = group
+                        && !is_paused
+                    {
+                        Step::Unpause(Object::Pool(pool))
+                    } else {
+                        cluster
+                    },
+                )
+            }
             (Group::Pool(pool), Obstacle::OnDelete, _) => Some(Step::RollingUpdate(pool)),
-            (Group::Pool(pool), _, Some(Reason::InvalidSetting)) => Some(Step::MendSettings(pool)),
-            (Group::Pool(pool), _, Some(Reason::HeldByOperator)) => Some(Step::Release(pool)),
             (Group::Pool(pool), _, Some(Reason::PreflightFailing)) => self.against_preflight(pool, taken),
             _ => {
                 let broken = self.broken(group.cluster());
@@ -149,9 +199,10 @@ impl Search<'_> {
         let cluster = &self.site.clusters[group.cluster()];
         match group {
             Group::Pool(pool) => cluster.pools[pool.1].is_enabled().then_some(Step::DeleteFirst(pool)),
-            // With fewer, etcd would lose its quorum.
+            // With fewer, etcd would lose its quorum. k3s has no such strategy.
             Group::ControlPlane(index) => {
-                (cluster.control_plane.as_ref()?.replicas? >= 3).then_some(Step::ControlPlaneDeletesFirst(index))
+                let plane = cluster.control_plane.as_ref().filter(|plane| plane.kind != "KThreesControlPlane")?;
+                (plane.replicas? >= 3).then_some(Step::ControlPlaneDeletesFirst(index))
             }
         }
     }
@@ -159,15 +210,16 @@ impl Search<'_> {
     /// What the pool's new Machines are made from.
     fn template(&self, id: PoolId) -> Option<&Template> {
         let pool = &self.site.clusters[id.0].pools[id.1];
-        let edit = self.edits.iter().find_map(|edit| match edit {
-            Edit::Pool { pool, to } if *pool == id => Some(to),
+        let edited = self.edits.iter().find_map(|edit| match edit {
+            Edit::Pool { pool, to: Revision::New(template) } | Edit::WithVersion { pool, template } if *pool == id => {
+                Some(&**template)
+            }
+            Edit::Pool { pool: edited, to: Revision::Existing(name) } if *edited == id => {
+                pool.sets.iter().find(|set| set.name == *name).map(|set| &set.template)
+            }
             _ => None,
         });
-        match edit {
-            Some(Revision::New(template)) => Some(template),
-            Some(Revision::Existing(name)) => pool.sets.iter().find(|set| set.name == *name).map(|set| &set.template),
-            None => pool.new_set().map(|set| &set.template),
-        }
+        edited.or_else(|| Some(&pool.new_set()?.template))
     }
 
     /// Without its owner, so that pools which take the same hosts share them.

@@ -2,10 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::forecast::{Edit, Group, PoolId, Revision};
-use crate::model::{Claim, Host, Machine, Site, Test};
-use crate::names::{FORGIVE, HOLD_PREFIX, PREFIX};
-use crate::settings::Settings;
+use crate::forecast::{Edit, PoolId, Revision};
+use crate::model::{Annotations, Claim, Host, Machine, Site, Test};
+use crate::names::{ENABLED, HOLD_PREFIX, PREFIX};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -15,12 +14,53 @@ pub enum Step {
     UpgradeControlPlane(usize, String),
     /// With the names of those that are missing.
     CreateTemplates(PoolId, Vec<String>),
-    Release(PoolId),
-    MendSettings(PoolId),
-    Unpause(Group),
+    /// Lifts all holds on the object.
+    Release(Object),
+    /// Removes the annotation with this key.
+    Unset(Object, String),
+    /// Mends an `enabled` that is neither true nor false. To remove it would switch pacing off.
+    Enable(PoolId),
+    Unpause(Object),
+    /// Of all the pools of a Cluster.
+    EndStalls(usize),
     RollingUpdate(PoolId),
     /// With the names of the Cluster's broken Machines.
     MendMachines(usize, Vec<String>),
+}
+
+/// What has annotations.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Object {
+    Cluster(usize),
+    Pool(PoolId),
+    Machine(PoolId, String),
+}
+
+impl Object {
+    /// The pool's Cluster, the pool and its Machines, each with its annotations.
+    pub(super) fn around(site: &Site, id: PoolId) -> impl Iterator<Item = (Self, &Annotations)> {
+        let (cluster, pool) = (&site.clusters[id.0], &site.clusters[id.0].pools[id.1]);
+        let machines =
+            pool.machines().map(move |machine| (Self::Machine(id, machine.name.clone()), &machine.annotations));
+        [(Self::Cluster(id.0), &cluster.annotations), (Self::Pool(id), &pool.annotations)].into_iter().chain(machines)
+    }
+
+    /// Removes annotations from it. A ClusterClass copies a pool's to its Machines, and takes them back too.
+    fn unset(&self, site: &mut Site, goes: impl Fn(&str) -> bool) {
+        let (Self::Cluster(cluster) | Self::Pool((cluster, _)) | Self::Machine((cluster, _), _)) = *self;
+        let cluster = &mut site.clusters[cluster];
+        let (Self::Pool((_, pool)) | Self::Machine((_, pool), _)) = *self else {
+            return cluster.annotations.retain(|key, _| !goes(key));
+        };
+        let pool = &mut cluster.pools[pool];
+        for machine in pool.sets.iter_mut().flat_map(|set| &mut set.machines) {
+            machine.annotations.retain(|key, value| match self {
+                Self::Machine(_, name) => !(goes(key) && *name == machine.name),
+                _ => !(goes(key) && pool.from_topology && pool.annotations.get(key) == Some(value)),
+            });
+        }
+        pool.annotations.retain(|key, _| !(goes(key) && matches!(self, Self::Pool(_))));
+    }
 }
 
 impl Step {
@@ -32,7 +72,10 @@ impl Step {
                 annotations.insert(format!("{PREFIX}replace"), "delete-first-if-no-spare".to_owned());
             }
             Self::ControlPlaneDeletesFirst(index) => {
-                site.clusters[index].control_plane.iter_mut().for_each(|plane| plane.deletes_first = true);
+                site.clusters[index]
+                    .control_plane
+                    .iter_mut()
+                    .for_each(|plane| (plane.deletes_first, plane.updates_in_place) = (true, false));
                 for edit in edits {
                     if let Edit::ControlPlane { cluster, surges, .. } = edit {
                         *surges &= *cluster != index;
@@ -52,28 +95,17 @@ impl Step {
                     }
                 }
             }
-            Self::Release((cluster, pool)) => {
-                let cluster = &mut site.clusters[cluster];
-                let pool = &mut cluster.pools[pool];
-                let machines = pool.sets.iter_mut().flat_map(|set| &mut set.machines).map(|m| &mut m.annotations);
-                for annotations in machines.chain([&mut pool.annotations, &mut cluster.annotations]) {
-                    annotations.retain(|key, _| !key.starts_with(HOLD_PREFIX) && key != FORGIVE);
-                }
+            Self::Release(ref object) => object.unset(site, |key| key.starts_with(HOLD_PREFIX)),
+            Self::Unset(ref object, ref unwanted) => object.unset(site, |key| key == unwanted),
+            Self::Enable((cluster, pool)) => {
+                site.clusters[cluster].pools[pool].annotations.insert(ENABLED.to_owned(), "true".to_owned());
             }
-            Self::MendSettings((cluster, pool)) => {
-                let cluster = &mut site.clusters[cluster];
-                let mistakes = Settings::of_cluster(cluster).for_pool(&cluster.pools[pool]).mistakes;
-                for annotations in [&mut cluster.pools[pool].annotations, &mut cluster.annotations] {
-                    annotations.retain(|key, _| !mistakes.iter().any(|mistake| mistake.key.is(key)));
-                }
+            Self::Unpause(Object::Cluster(cluster)) => site.clusters[cluster].paused = false,
+            Self::Unpause(Object::Pool((cluster, pool)) | Object::Machine((cluster, pool), _)) => {
+                let pool = &mut site.clusters[cluster].pools[pool];
+                (pool.paused, pool.frozen) = (false, false);
             }
-            Self::Unpause(group) => {
-                let cluster = &mut site.clusters[group.cluster()];
-                cluster.paused = false;
-                if let Group::Pool((_, pool)) = group {
-                    (cluster.pools[pool].paused, cluster.pools[pool].frozen) = (false, false);
-                }
-            }
+            Self::EndStalls(cluster) => site.clusters[cluster].pools.iter_mut().for_each(|pool| pool.stalled = None),
             Self::RollingUpdate((cluster, pool)) => {
                 let pool = &mut site.clusters[cluster].pools[pool];
                 (pool.on_delete, pool.max_surge) = (false, 1);

@@ -11,6 +11,8 @@ pub struct Roll {
     outdated: BTreeSet<String>,
     /// `maxSurge` is 0, and not 1.
     pub deletes_first: bool,
+    /// It is yet to get its first Machine.
+    pub is_new: bool,
     created: u32,
     /// The Machines that it had at first, which stand for the replicas of one that names none.
     first_size: Option<u32>,
@@ -21,6 +23,7 @@ impl Roll {
     pub fn under_way(plane: &ControlPlane) -> Self {
         let is_rolling = plane.rolling.is_some() || plane.upgrading_from().is_some();
         let up_to_date = plane.counters.up_to_date.unwrap_or(if is_rolling { 0 } else { u32::MAX });
+        let up_to_date = if plane.updates_in_place && plane.upgrading_from().is_some() { u32::MAX } else { up_to_date };
         let mut newest_first: Vec<_> = plane.machines.iter().collect();
         newest_first.sort_by_key(|machine| std::cmp::Reverse(machine.created));
         let outdated = newest_first.into_iter().skip(up_to_date as usize).map(|machine| machine.name.clone());
@@ -51,23 +54,40 @@ impl World {
             self.changes.push(Change::Observed(Group::ControlPlane(cluster)));
         }
 
+        if std::mem::take(&mut roll.is_new) {
+            return self.add_control_plane_machine(cluster);
+        }
+        // Only one that is being deleted has none, and it keeps no quorum.
+        if plane.replicas == Some(0) {
+            self.machines(Group::ControlPlane(cluster)).iter().for_each(|id| self.delete(id));
+            return None;
+        }
         let machines = &plane.machines;
         let size = replicas + u32::from(!roll.outdated.is_empty() && !roll.deletes_first);
         let rank = |m: &&Machine| (!m.is_condemned(), !roll.outdated.contains(&m.name), m.is_available(), m.created);
         let victim = machines.iter().min_by_key(rank).filter(|_| machines.iter().all(Machine::is_live))?;
         let others_serve = machines.iter().all(|machine| machine.is_available() || machine.name == victim.name);
-        let id = |name| MachineId { group: Group::ControlPlane(cluster), set: String::new(), name };
         let is_surplus = count(machines) > size || (count(machines) == size && !roll.outdated.is_empty());
         if count(machines) > 1 && (victim.is_condemned() || (is_surplus && others_serve)) {
-            let id = id(victim.name.clone());
+            let id = machine_id(cluster, victim.name.clone());
             self.delete(&id);
         } else if count(machines) < size && others_serve && victim.is_available() {
-            roll.created += 1;
-            let id = id(format!("{}-new{}", plane.name, roll.created));
-            self.create(id);
+            self.add_control_plane_machine(cluster)?;
         }
         Some(())
     }
+
+    fn add_control_plane_machine(&mut self, cluster: usize) -> Option<()> {
+        let (plane, roll) = (self.site.clusters[cluster].control_plane.as_ref()?, &mut self.clusters[cluster].roll);
+        roll.created += 1;
+        let id = machine_id(cluster, format!("{}-new{}", plane.name, roll.created));
+        self.create(id);
+        Some(())
+    }
+}
+
+fn machine_id(cluster: usize, name: String) -> MachineId {
+    MachineId { group: Group::ControlPlane(cluster), set: String::new(), name }
 }
 
 /// Brings the fields of the status that the provider has up to date, and says whether any changed.

@@ -10,6 +10,10 @@ use crate::model::Template;
 pub enum Edit {
     /// A pool gets another template. A pool with no set gets its first.
     Pool { pool: PoolId, to: Revision },
+    /// A pool gets another template together with its next version, when its topology hands that out.
+    WithVersion { pool: PoolId, template: Box<Template> },
+    /// A new control plane gets its first Machine.
+    Found { cluster: usize },
     /// Every Machine of a control plane is replaced. `None` keeps the version.
     ControlPlane { cluster: usize, version: Option<String>, surges: bool },
     /// A ClusterClass heads for a version, and hands it to `concurrency` pools at a time: first to
@@ -37,11 +41,15 @@ impl World {
                 self.pool_mut(pool).version = version;
                 self.respecify(pool);
             }
+            Edit::WithVersion { pool, template } => self.state(pool).upcoming = Some(*template),
+            Edit::Found { cluster } => self.clusters[cluster].roll.is_new = true,
             Edit::ControlPlane { cluster, version, surges } => {
                 let Some(plane) = &mut self.site.clusters[cluster].control_plane else { return };
+                if !(plane.updates_in_place && version.is_some()) {
+                    self.clusters[cluster].roll.begin(plane, surges);
+                }
                 plane.version = version.or(plane.version.take());
                 plane.behind = true;
-                self.clusters[cluster].roll.begin(plane, surges);
                 self.changes.push(Change::Edited(Group::ControlPlane(cluster)));
             }
             Edit::Topology { cluster, version, concurrency, order } => {

@@ -25,7 +25,7 @@ use self::control_plane::Roll;
 use self::scaling::Status;
 use self::topology::Handout;
 use crate::marks::Marks;
-use crate::model::{Host, Machine, MachineSet, Pool, Site, State};
+use crate::model::{Host, Machine, MachineSet, Pool, Site, State, Template};
 
 /// The positions of a Cluster in the site, and of a pool in that Cluster.
 pub type PoolId = (usize, usize);
@@ -105,6 +105,8 @@ struct ClusterState {
 struct PoolState {
     /// A template that no set has been made the new one for yet.
     pending: Option<Revision>,
+    /// A template that its topology holds back until it hands the pool a version.
+    upcoming: Option<Template>,
     statuses: BTreeMap<String, Status>,
     created: u32,
 }
@@ -117,7 +119,7 @@ impl World {
             let pools = cluster.pools.iter_mut().map(|pool| {
                 pool.sets.iter_mut().for_each(|set| by_name(&mut set.machines));
                 let statuses = pool.sets.iter().map(|set| (set.name.clone(), Status::of(set))).collect();
-                PoolState { pending: None, statuses, created: 0 }
+                PoolState { pending: None, upcoming: None, statuses, created: 0 }
             });
             let pools = pools.collect();
             let roll = cluster.control_plane.as_ref().map(Roll::under_way).unwrap_or_default();

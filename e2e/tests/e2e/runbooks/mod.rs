@@ -135,6 +135,8 @@ fn stalled_rollout(site: &Site) -> Result<()> {
     let host = site.hardware.host_of(&state, &stuck).context("it has no host")?;
     page.read("workers-7f9c4-x2k8p", &stuck).read("rack2-07", host.name());
     page.through("get baremetalhost")?;
+    assert!(page.shell.exits(6, "capi-pacer plan")?.contains("Stalled"));
+    assert!(page.shell.ok("capi-pacer status")?.contains("no end as things stand"));
 
     workers.unset("deadline")?;
     old.iter().try_for_each(|machine| site.hardware.finish_cleaning(machine).map(drop))?;

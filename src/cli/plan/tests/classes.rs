@@ -113,3 +113,30 @@ fn what_the_webhooks_refuse_of_a_topology_fails() {
         assert!(failures(&plan)[0].starts_with("Refused") && plan.findings.problems[0].message.contains(why), "{why}");
     }
 }
+
+#[test]
+fn a_chained_upgrade_takes_the_control_plane_through_every_minor_and_the_pools_through_few() {
+    let steps = |version| {
+        let plan = edited("version: v1.33.1", version);
+        assert!(plan.paced.finish.is_some());
+        (plan.lanes[0].deleted, plan.lanes.iter().map(|lane| lane.steps.join(" ")).collect::<Vec<_>>().join(", "))
+    };
+    assert_eq!(steps("version: v1.35.2"), (6, "v1.34.1 v1.35.2, , ".to_owned()));
+    let all = "v1.34.1 v1.35.2 v1.36.3 v1.37.0, v1.36.3 v1.37.0, v1.36.3 v1.37.0";
+    assert_eq!(steps("version: v1.37.0"), (12, all.to_owned()));
+
+    let classless = document(CLASS, "classRef");
+    assert!(compare(classless, &with(classless, "v1.33.1", "v1.35.2")).findings.doubts[0].contains("skips a minor"));
+}
+
+#[test]
+fn an_upgrade_takes_the_hosts_of_the_new_template() {
+    let hosts =
+        (0..5).map(|n| format!("---\n{{kind: BareMetalHost, metadata: {{name: h{n}, labels: {{role: worker}}}}}}\n"));
+    let main = with(CLASS, "Metal3MachineTemplate, name: control-v1", "OtherMachineTemplate, name: a")
+        + &hosts.collect::<String>();
+    let branch = with(&main, "version: v1.33.1", "version: v1.34.1");
+    assert_eq!(failures(&compare(&main, &branch)), [""; 0]);
+    let moved = compare(&main, &with(&branch, "matchLabels: {role: worker}", "matchLabels: {role: gpu}"));
+    assert_eq!(moved.remedies[0].steps, ["add 5 hosts with role=gpu in namespace lab"]);
+}

@@ -162,3 +162,18 @@ fn growing_takes_nothing_down() {
     assert_eq!(headlines(&plan), ["storage does not roll; creates 3 Machines"]);
     assert_eq!(json!([plan.paced.most_down, plan.paced.node_hours_lost, plan.lanes[1].most_down]), json!([0, 0.0, 0]));
 }
+
+#[test]
+fn a_cluster_comes_and_goes_with_all_its_machines() {
+    let renamed = compare(SITE, &with(SITE, "paris", "lyon"));
+    assert!(failures(&renamed).contains(&"Refused MachineDeployment workers".to_owned()));
+
+    let (one, two) = (hostless(), format!("{}---\n{}", hostless(), with(&hostless(), "prod", "lab")));
+    for (plan, headline) in
+        [(compare(&one, &two), "is added, and creates"), (compare(&two, &one), "is removed, and deletes")]
+    {
+        let sizes = [("ingress", 3), ("paris-cp", 3), ("storage", 4), ("workers", 10)];
+        assert_eq!(headlines(&plan), sizes.map(|(name, size)| format!("{name} {headline} {size} Machines")));
+        assert!(plan.paced.finish.is_some() && plan.paced.most_down == 0);
+    }
+}

@@ -1,5 +1,8 @@
 //! What fails a plan, and how a plan is told.
 
+use pacer_core::forecast::{Edit, Revision};
+use pacer_core::model::{Condition, Machine};
+
 use super::*;
 
 #[test]
@@ -52,4 +55,69 @@ fn a_comment_leads_with_the_verdict_and_formats_nothing_of_the_users() {
     });
     let pools = pools.collect::<Vec<_>>().join("---\n").replace("replicas: 4", "replicas: 0");
     assert!(markdown::write(&self::plan(&[SITE, &pools]), &TimeZone::UTC).len() < 65_536);
+}
+
+#[test]
+fn a_remedy_for_a_setting_is_forecast_with_all_others_in_force() {
+    let image = machine(&json!({"failureDomain": "b"}));
+    let finish = plan(&[SITE, &image]).paced.finish;
+    let on_cluster = with(SITE, "    capi-pacer.io/max", "    capi-pacer.io/soak: soon\n    capi-pacer.io/max");
+    for slip in [
+        with(
+            SITE,
+            "enabled: \"true\"\n    capi-pacer.io/order: \"2",
+            "enabled: \"ture\"\n    capi-pacer.io/order: \"2",
+        ),
+        on_cluster,
+    ] {
+        assert_eq!(Some(plan(&[&slip, &image]).remedies[0].finish), finish);
+    }
+}
+
+/// The site a day into a rollout of `storage`, whose one new Machine never joins.
+fn stalled(edits: &[&str]) -> proposal::Proposal {
+    let mut proposal = propose(&[&[SITE, SITE], edits].concat()).unwrap();
+    let (pool, since) = (&mut proposal.site.clusters[0].pools[1], "2027-02-28T22:00:00Z".parse().unwrap());
+    let mut new = pool.sets[0].clone();
+    let machine = pool.sets[0].machines.pop().unwrap();
+    new.machines = vec![Machine {
+        name: machine.name,
+        created: since,
+        provisioned: true,
+        host: machine.host,
+        ..Machine::default()
+    }];
+    (new.name, new.revision, new.replicas, pool.sets[0].replicas) = ("storage-r2".to_owned(), 2, 1, 3);
+    pool.sets.push(new);
+    let (reason, message) = ("MachineStuck".to_owned(), "It never joins.".to_owned());
+    pool.stalled = Some(Condition { is_true: true, reason, message, since, observed_generation: 0 });
+    proposal
+}
+
+#[test]
+fn a_rollout_that_has_stalled_has_no_end_unless_the_change_gives_it_one() {
+    assert_eq!(estimates(&stalled(&[]).site, START.parse().unwrap()), [Some(Estimate { finish: None })]);
+    let plan = forecast(Ok(stalled(&[])));
+    assert_eq!(
+        (failures(&plan), &plan.remedies[0].steps[..]),
+        (vec!["Stalled storage".to_owned()], &["end the stall in Cluster paris".to_owned()][..])
+    );
+
+    let mut rollback = stalled(&[]);
+    rollback.edits.push(Edit::Pool { pool: (0, 1), to: Revision::Existing("storage-r1".to_owned()) });
+    assert_eq!(failures(&forecast(Ok(rollback))), [""; 0]);
+}
+
+#[test]
+fn a_stall_at_a_gate_that_a_forecast_takes_to_open_goes_on() {
+    let gated = |query| {
+        let edit = edit("MachineDeployment", json!({"metadata": {"annotations": {"capi-pacer.io/wait-for": query}}}));
+        let mut proposal = stalled(&[&edit]);
+        let pool = &mut proposal.site.clusters[0].pools[1];
+        pool.sets[1].machines[0].become_available(START.parse().unwrap());
+        let (reason, message) = ("GateClosed".to_owned(), "ceph_ok is not met".to_owned());
+        pool.held = pool.stalled.clone().map(|stall| Condition { reason, message, ..stall });
+        failures(&forecast(Ok(proposal)))
+    };
+    assert_eq!((gated("ceph_ok"), gated("ceph_health")), (vec!["Stalled storage".to_owned()], vec![]));
 }

@@ -218,6 +218,8 @@ fn each_remedy_is_the_least_that_finishes() {
         ]
     );
     let annotated = |key: &str| edit("MachineDeployment", json!({"metadata": {"annotations": {key: "x"}}}));
+    let on_cluster =
+        |key: &str| json!({"kind": "Cluster", "metadata": {"name": "paris", "annotations": {key: "x"}}}).to_string();
     let forgiving =
         json!({"metadata": {"annotations": {"hold.capi-pacer.io/dba": "x", "capi-pacer.io/forgive": "1h"}}});
     for (edit, remedy) in [
@@ -229,8 +231,12 @@ fn each_remedy_is_the_least_that_finishes() {
         (machine(&json!({"infrastructureRef": {"name": "typo"}})), "create Metal3MachineTemplate typo"),
         (pool(&json!({"paused": true})), "unpause storage"),
         (annotated("hold.capi-pacer.io/dba"), "lift the holds on storage"),
-        (edit("MachineDeployment", forgiving), "remove capi-pacer.io/forgive and any hold from storage"),
-        (annotated("capi-pacer.io/soke"), "mend or remove the invalid settings of storage"),
+        (edit("MachineDeployment", forgiving), "lift the holds on storage"),
+        (annotated("capi-pacer.io/soke"), "mend or remove capi-pacer.io/soke on storage"),
+        (annotated("capi-pacer.io/enabled"), "set capi-pacer.io/enabled: \"true\" on storage"),
+        (on_cluster("hold.capi-pacer.io/dba"), "lift the holds on Cluster paris"),
+        (on_cluster("capi-pacer.io/soak"), "mend or remove capi-pacer.io/soak on Cluster paris"),
+        (on_cluster("cluster.x-k8s.io/paused"), "unpause Cluster paris"),
     ] {
         assert_eq!(remedies(&[SITE, &image, &edit]), [remedy]);
     }

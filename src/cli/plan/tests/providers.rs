@@ -59,7 +59,10 @@ fn k0s_takes_a_version_in_place_and_all_else_by_replacement() {
         let plan = upgraded(&k0s(in_place));
         assert!(headlines(&plan).is_empty() && plan.lanes[0].in_place[0].field == "spec.version");
     }
-    assert_eq!(failures(&upgraded(&k0s("updateStrategy: Recreate"))), ["NoHost cp"]);
+    assert_eq!(
+        upgraded(&k0s("updateStrategy: Recreate")).remedies[1].steps,
+        ["set updateStrategy: RecreateDeleteFirst on cp"]
+    );
     assert_eq!(headlines(&upgraded(&k0s("updateStrategy: RecreateDeleteFirst"))), ["cp rolls, replacing 3 Machines"]);
     assert_eq!(failures(&compare(&k0s(""), &k0s("k0sConfigSpec: {args: [a]}"))), ["NoHost cp"]);
 }
@@ -126,4 +129,18 @@ fn the_size_of_an_autoscaled_pool_is_said_to_be_assumed() {
 fn a_control_plane_is_told_from_a_pool_of_its_name() {
     let plan = plan(&[&with(SITE, "paris-cp", "storage"), &with(UPGRADE, "paris-cp", "storage")]);
     assert_eq!(headlines(&plan)[1], "storage (control plane) rolls, replacing 3 Machines");
+}
+
+#[test]
+fn a_remedy_asks_only_for_what_the_provider_has() {
+    let k3s = upgraded(&site("KThreesControlPlane", "machineTemplate: {infrastructureRef: REF}"));
+    assert_eq!(k3s.remedies.len(), 1);
+    let hetzner =
+        with(&with(&kubeadm(), "Metal3Machine", "HetznerBareMetalMachine"), "BareMetalHost", "HetznerBareMetalHost");
+    let hetzner = with(&hetzner, "{name: h", "{labels: {role: cp}, name: h");
+    let hetzner = with(&hetzner, "spec: {}", "spec: {hostSelector: {matchLabels: {role: cp}}}");
+    assert_eq!(
+        upgraded(&hetzner).remedies[0].steps,
+        ["add 1 host with role=cp and a single root disk in namespace lab"]
+    );
 }
