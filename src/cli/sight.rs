@@ -109,12 +109,23 @@ impl<'c> Follower<'c> {
         let store = self.cache.read(Store::clone);
         let Snapshot { site, kinds } = Snapshot::of(&store, &Scope::default());
         let is_unread = |kind| store.listing(kind).is_none() && store.resource(kind).is_ok();
-        if !kind::FIXED.iter().chain(&kinds).any(is_unread) {
+        if let Some(why) = outage(&store) {
+            self.sight.lost_contact = Some(why.to_owned());
+        } else if !kind::FIXED.iter().chain(&kinds).any(is_unread) {
             self.sight.take_in(site, &store, self.connection)?;
         }
         self.cache.want(kinds);
         Ok(())
     }
+}
+
+/// Why a list has failed, if that may pass, as when the API server answers 503 while it starts.
+fn outage(store: &Store) -> Option<&str> {
+    kind::FIXED.iter().find_map(|kind| match store.listing(kind)? {
+        listing if [403, 404].iter().any(|&code| *listing == Listing::refused(kind, code)) => None,
+        Listing::Failed(why) => Some(why.as_str()),
+        Listing::Complete => None,
+    })
 }
 
 /// Without Cluster API's own kinds, an empty site would pass for one with nothing to do.
@@ -134,4 +145,19 @@ fn current(mut site: Site, store: &Store, connection: &Connection) -> Result<Sit
         }
     }
     Ok(site)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watcher_outlasts_a_server_error_but_not_a_refusal() {
+        let passes = [503, 504, 429, 403, 404].map(|code| {
+            let mut store = Store::default();
+            store.set_listing(&kind::POOL, Listing::refused(&kind::POOL, code));
+            outage(&store).is_some()
+        });
+        assert_eq!(passes, [true, true, true, false, false]);
+    }
 }
