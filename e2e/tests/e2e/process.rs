@@ -108,8 +108,11 @@ fn it_runs_as_the_operator_configures_it(site: &Site) -> Result<()> {
 
     ours.release()?;
     ours.wait_whole()?;
-    for series in ["permits_total", "ask_to_permit_seconds_count", "admission_seconds_count"] {
-        assert!(second.sum(&format!("capi_pacer_{series}"))? >= 2.0, "{series}");
+    // The hole's permit may come before Cluster API has asked for it.
+    for (series, least) in
+        [("permits_total", 2.0), ("ask_to_permit_seconds_count", 1.0), ("admission_seconds_count", 2.0)]
+    {
+        assert!(second.sum(&format!("capi_pacer_{series}"))? >= least, "{series}");
     }
     site.delete(POOL, &ours.name)?;
     eventually("its series have gone", || {
