@@ -137,11 +137,7 @@ fn a_remedy_asks_only_for_what_the_provider_has() {
     assert_eq!(k3s.remedies.len(), 1);
     let hetzner =
         with(&with(&kubeadm(), "Metal3Machine", "HetznerBareMetalMachine"), "BareMetalHost", "HetznerBareMetalHost");
-    let hetzner = with(
-        &hetzner,
-        "metadata: {name: h",
-        "spec: {rootDeviceHints: {wwn: a}}, metadata: {labels: {role: cp}, name: h",
-    );
+    let hetzner = with(&hetzner, "metadata: {name: h", "metadata: {labels: {role: cp}, name: h");
     let hetzner = with(&hetzner, "spec: {}", "spec: {hostSelector: {matchLabels: {role: cp}}}");
     assert_eq!(
         upgraded(&hetzner).remedies[0].steps,
