@@ -80,7 +80,7 @@ impl Reader<'_> {
             kinds.extend(host_kinds().chain([kind::MACHINE]).chain(edited.iter().cloned()));
             self.with_managed_fields(&MACHINE_POOL, &MACHINE_POOL.resource(), self.namespace).await?;
         }
-        // No snapshot has these two.
+        // These two are read by themselves.
         kinds.retain(|kind| ![kind::CLASS, MACHINE_POOL].contains(kind));
         for kind in kinds {
             self.whole(&kind).await?;

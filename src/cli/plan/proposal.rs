@@ -73,7 +73,7 @@ fn id_of(cluster: &Cluster) -> Id {
 /// The site after the edits. Each pool gets one more set, with no replicas, to show its template.
 fn snapshot(store: Option<Store>, objects: &Objects) -> Site {
     let (is_offline, mut store) = (store.is_none(), store.unwrap_or_default());
-    let is_modelled = |id: &Id| ![kind::CLASS, MACHINE_POOL].contains(&id.kind) && !is_infrastructure_machine(&id.kind);
+    let is_modelled = |id: &Id| id.kind != MACHINE_POOL && !is_infrastructure_machine(&id.kind);
     for (id, object) in objects.iter().filter(|(id, _)| is_modelled(id)) {
         store.put(&id.kind, &id.namespace, &id.name, Entry::of(&id.kind, object));
         if id.kind == kind::POOL {
@@ -85,7 +85,8 @@ fn snapshot(store: Option<Store>, objects: &Objects) -> Site {
     loop {
         let Snapshot { site, kinds } = Snapshot::of(&store, &Scope::default());
         let kinds = kinds.into_iter().chain(kind::FIXED).filter(|kind| store.listing(kind).is_none());
-        let unlisted: Vec<_> = kinds.filter(|kind| is_offline || [SOME_TEMPLATE, SOME_PLANE].contains(kind)).collect();
+        let unlisted: Vec<_> =
+            kinds.filter(|kind| is_offline || [kind::CLASS, SOME_TEMPLATE, SOME_PLANE].contains(kind)).collect();
         if unlisted.is_empty() {
             return site;
         }
