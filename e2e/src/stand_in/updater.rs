@@ -50,7 +50,9 @@ fn router(is_held: Arc<AtomicBool>) -> Router {
     };
     let handler = |name, hook| json!({"name": name, "requestHook": {"apiVersion": HOOKS, "hook": hook}});
     let handlers = json!({"handlers": [handler("can", "CanUpdateMachineSet"), handler("update", "UpdateMachine")]});
-    let can_update = move |Json(request): Json<Value>| {
+    // Cluster API sends no content type, which the `Json` extractor would refuse.
+    let can_update = move |body: String| {
+        let request: Value = serde_json::from_str(&body).unwrap_or_default();
         let patch = json!({"spec": request["desired"]["infrastructureMachineTemplate"]["spec"]});
         let patch = json!({"patchType": "JSONMergePatch", "patch": ByteString(patch.to_string().into_bytes())});
         reply("CanUpdateMachineSetResponse", json!({"infrastructureMachineTemplatePatch": patch}))

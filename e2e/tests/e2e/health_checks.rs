@@ -26,8 +26,10 @@ pub fn scenarios() -> Vec<Scenario> {
 /// The outage is the input, and lasts this long unless a Machine goes before.
 fn lasts(site: &Site, time: Duration) -> Result<()> {
     let end = std::time::Instant::now() + time;
-    site.wait("the outage has lasted", |state| {
-        std::time::Instant::now() >= end || state.all(MACHINE).any(e2e::Object::is_deleting)
+    e2e::eventually("the outage has lasted", || {
+        let has_lost = site.read(|state| state.all(MACHINE).any(e2e::Object::is_deleting));
+        anyhow::ensure!(has_lost || std::time::Instant::now() >= end, "it has not");
+        Ok(())
     })
 }
 
