@@ -7,6 +7,7 @@ pub mod marks;
 pub mod model;
 pub mod names;
 pub mod plan;
+pub mod removed;
 pub mod settings;
 pub mod text;
 pub mod version;

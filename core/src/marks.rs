@@ -15,7 +15,7 @@ pub struct Marks {
     pub wanted: Option<Ask>,
     pub permit: Option<Permit>,
     pub size: Option<Size>,
-    /// Even a shrink of the set is a step, because it could take a held Machine or update one in place.
+    /// Even a shrink of the set is a step, because it could take a held or kept Machine, or update one in place.
     pub guarded: bool,
 }
 

@@ -5,12 +5,15 @@ pub const HOLD_PREFIX: &str = "hold.capi-pacer.io/";
 pub const ENABLED: &str = "capi-pacer.io/enabled";
 pub const APPROVED: &str = "capi-pacer.io/approved";
 pub const FORGIVE: &str = "capi-pacer.io/forgive";
+pub const DOMAIN: &str = "capi-pacer.io/domain";
+pub const KEEP: &str = "capi-pacer.io/keep";
 
 pub const ROLLOUT: &str = "capi-pacer.io/rollout";
 pub const WANTED: &str = "capi-pacer.io/wanted";
 pub const PERMIT: &str = "capi-pacer.io/permit";
 pub const SIZE: &str = "capi-pacer.io/size";
 pub const GUARDED: &str = "capi-pacer.io/guarded";
+pub const REMOVED: &str = "capi-pacer.io/removed";
 
 pub const HELD_CONDITION: &str = "RolloutHeld";
 pub const STALLED_CONDITION: &str = "RolloutStalled";

@@ -17,6 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     setting(name, value);
     duration(value);
     window(value);
+    drop(pacer_core::settings::parse_end(value));
     budget(value);
     marks(value);
     version(name, value);
@@ -44,8 +45,8 @@ fn setting(name: &str, value: &str) {
     let bare = value.trim_start_matches('\u{feff}');
     let expected = meaning(value);
     assert_eq!(meaning(&format!("\u{feff} \t{bare}\r\n")), expected, "the space around a value counts");
-    // A query is not ours to read, and `forgive` refuses a capital M, which could mean months.
-    if name != "wait-for" && !(name == "forgive" && value.contains(['m', 'M'])) {
+    // A query is not ours to read, a label's key has a case, and `forgive` refuses a capital M, which could mean months.
+    if !["wait-for", "domain"].contains(&name) && !(name == "forgive" && value.contains(['m', 'M'])) {
         assert_eq!(meaning(&value.to_ascii_uppercase()), expected, "letter case counts");
     }
 }

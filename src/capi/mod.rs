@@ -7,7 +7,7 @@ mod cache;
 pub mod call;
 mod collection;
 pub mod enforcement;
-mod inventory;
+pub mod inventory;
 pub mod kind;
 mod name;
 mod object;

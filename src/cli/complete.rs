@@ -86,7 +86,8 @@ pub fn flag_with_value<'c>(command: &'c Command, word: &str) -> Option<&'c Arg> 
 
 /// The objects that the command could be about, in the cluster that the words so far point at.
 async fn objects(command: &Command, words: &[String], last: &str) -> Option<Vec<String>> {
-    let argument = command.get_positionals().find(|arg| ["pool", "target"].contains(&arg.get_id().as_str()))?;
+    let argument =
+        command.get_positionals().find(|arg| ["pool", "target", "server"].contains(&arg.get_id().as_str()))?;
     let words = words.iter().filter(|word| *word != command.get_name()).map(String::as_str);
     let lenient = command.clone().ignore_errors(true);
     let matches = lenient.try_get_matches_from(std::iter::once(command.get_name()).chain(words)).ok()?;
@@ -96,7 +97,8 @@ async fn objects(command: &Command, words: &[String], last: &str) -> Option<Vec<
     let connection = connection::Flags::from_arg_matches(&matches).ok()?.connect().await.ok()?;
     let sight = Sight::read(&connection).await.ok()?;
     let is_offered = |target: &Target| match target.place {
-        Place::Pool => true,
+        _ if argument.get_id() == "server" => target.place == Place::Machine && target.pool.is_some(),
+        Place::Pool | Place::Host => true,
         Place::Cluster => argument.get_id() == "target",
         // They would bury the rest.
         Place::Machine => argument.get_id() == "target" && target.pool.is_some() && last.starts_with('m'),

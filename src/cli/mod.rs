@@ -7,6 +7,7 @@ mod connection;
 mod exit;
 mod hold;
 mod invocation;
+mod keep;
 mod lease;
 mod output;
 mod page;
@@ -45,6 +46,8 @@ pub enum Command {
     Hold(hold::Hold),
     /// Lift a hold
     Release(hold::Release),
+    /// Leave one server alone while the rest of its pool rolls, or let it go
+    Keep(keep::Keep),
     /// Let a rollout go on past its canaries
     Approve(approve::Approve),
     /// Wait until rollouts finish, stall or need approval
@@ -82,6 +85,7 @@ async fn run() -> Result<Exit> {
         Command::Status(status) => status.run().await?,
         Command::Hold(hold) => hold.run().await?,
         Command::Release(release) => release.run().await?,
+        Command::Keep(keep) => keep.run().await?,
         Command::Approve(approve) => approve.run().await?,
         Command::Cleanup(cleanup) => cleanup.run().await?,
         Command::Manager(flags) => manager::run(*flags).await?,

@@ -6,7 +6,7 @@ use clap::{Arg, Command};
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::model::State;
 use pacer_core::names::{
-    GUARDED, HELD_CONDITION, HOLD_PREFIX, PERMIT, PREFIX, ROLLOUT, SIZE, STALLED_CONDITION, WANTED,
+    GUARDED, HELD_CONDITION, HOLD_PREFIX, PERMIT, PREFIX, REMOVED, ROLLOUT, SIZE, STALLED_CONDITION, WANTED,
 };
 use pacer_core::plan::{Reason, Stall, StepKind};
 use pacer_core::settings::SETTINGS;
@@ -80,13 +80,13 @@ fn settings() -> String {
         "## Settings
 
 Each is an annotation under `{PREFIX}`. A pool is a MachineDeployment. Where a setting may stand on both, the
-Cluster's is the default for its pools. One that is unknown or cannot be read holds the pool.
+Cluster's is the default for its pools, and a host's for its Machine. One that is unknown or cannot be read holds the pool.
 
 {settings}
 `{HOLD_PREFIX}WHO`, on a pool, a Machine or a Cluster, is a hold by WHO. Its value says why.
 
-`{ROLLOUT}`, `{WANTED}`, `{PERMIT}`, `{SIZE}` and `{GUARDED}`
-are the manager's notes on a MachineSet. Do not set them.
+`{ROLLOUT}`, `{WANTED}`, `{PERMIT}`, `{SIZE}`, `{GUARDED}` and
+`{REMOVED}` are the manager's notes on a MachineSet. Do not set them.
 "
     )
 }
@@ -104,6 +104,9 @@ fn meaning_of_setting(name: &str) -> &'static str {
         "approved" => "The approved revision, which `approve` writes",
         "soak" => "The rest after each rebuild in the Cluster",
         "wait-for" => "Go on only while this query returns samples, none of them 0 or NaN",
+        "domain" => "What says which rack a Machine is in; nothing is removed from one while another is out",
+        "rank" => "The server's turn within its pool",
+        "keep" => "Leave this server alone, while the rest of its pool rolls",
         "deadline" => "How long a Machine or a hold may take before the rollout counts as stalled",
         "forgive" => "How long a Node may be unhealthy before it is remediated",
         "skip" => "Gates to switch off",

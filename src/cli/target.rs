@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use kube::Api;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ApiResource, Patch, PatchParams};
 use pacer_core::model::{Annotations, Cluster, Pool, Site};
 use pacer_core::settings::{self, Place};
 use pacer_core::text::{plain, some_of};
@@ -35,7 +35,7 @@ pub struct StandingHold<'a> {
     pub why: &'a str,
 }
 
-/// What `hold`, `release` and `approve` print under `-o`.
+/// What `hold`, `release`, `keep` and `approve` print under `-o`.
 #[derive(Serialize)]
 pub struct Change {
     kind: String,
@@ -49,6 +49,7 @@ impl<'a> Target<'a> {
     /// `typed` is a pool's name, or `KIND/NAME` as kubectl takes and prints it.
     pub fn find(site: &'a Site, typed: &str, searched: &str) -> Result<Self> {
         let (place, name) = parse(typed)?;
+        ensure!(place != Place::Host, "only keep takes a host: name its Machine or its pool");
         let all = || site.clusters.iter().flat_map(Self::all_in);
         let (found, others): (Vec<_>, Vec<_>) = all().filter(|t| t.place == place).partition(|t| t.name == name);
         match found[..] {
@@ -92,27 +93,37 @@ impl<'a> Target<'a> {
         match self.place {
             Place::Pool => self.name.to_owned(),
             Place::Cluster => format!("cluster/{}", self.name),
-            Place::Machine => format!("machine/{}", self.name),
+            Place::Machine | Place::Host => format!("{}/{}", self.place.to_string().to_lowercase(), self.name),
         }
     }
 
-    /// Sets or removes these annotations and touches no other, so no party can undo another's hold.
     pub async fn annotate(&self, connection: &Connection, changes: &[(String, Option<String>)]) -> Result<Change> {
         let kind = match self.place {
             Place::Pool => kind::POOL,
             Place::Cluster => kind::CLUSTER,
-            Place::Machine => kind::MACHINE,
+            Place::Machine | Place::Host => kind::MACHINE,
         };
-        let annotations = changes.iter().cloned().collect();
-        let namespace = self.cluster.namespace.clone();
-        if !changes.is_empty() {
-            let api = Api::<Object>::namespaced_with(connection.client.clone(), &namespace, &kind.resource());
-            let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-            let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-            call(api.patch(self.name, &params, &patch)).await.with_context(|| format!("cannot annotate {self}"))?;
-        }
-        Ok(Change { kind: kind.to_string(), namespace, name: self.name.to_owned(), annotations })
+        annotate(connection, &kind.resource(), &self.cluster.namespace, self.name, changes).await
     }
+}
+
+/// Sets or removes these annotations and touches no other, so no party can undo another's hold.
+pub async fn annotate(
+    connection: &Connection,
+    resource: &ApiResource,
+    namespace: &str,
+    name: &str,
+    changes: &[(String, Option<String>)],
+) -> Result<Change> {
+    let (kind, annotations) = (resource.kind.clone(), changes.iter().cloned().collect());
+    if !changes.is_empty() {
+        let api = Api::<Object>::namespaced_with(connection.client.clone(), namespace, resource);
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        let patched = call(api.patch(name, &params, &patch)).await;
+        patched.with_context(|| format!("cannot annotate {kind} {namespace}/{}", plain(name)))?;
+    }
+    Ok(Change { kind, namespace: namespace.to_owned(), name: name.to_owned(), annotations })
 }
 
 impl fmt::Display for Target<'_> {
@@ -132,12 +143,13 @@ pub fn standing_holds(cluster: &Cluster) -> impl Iterator<Item = StandingHold<'_
     })
 }
 
-fn parse(typed: &str) -> Result<(Place, String)> {
+pub fn parse(typed: &str) -> Result<(Place, String)> {
     let (kind, name) = typed.split_once('/').unwrap_or(("pool", typed));
     let place = match kind.trim().to_ascii_lowercase().trim_end_matches(".cluster.x-k8s.io").trim_end_matches('s') {
         "pool" | "md" | "machinedeployment" => Place::Pool,
         "cluster" | "cl" => Place::Cluster,
         "machine" | "ma" => Place::Machine,
+        "host" | "bmh" | "baremetalhost" | "baremetalhost.metal3.io" | "hardware" => Place::Host,
         _ => bail!("\"{}\" is not POOL, machine/NAME or cluster/NAME; a namespace goes after -n", plain(typed)),
     };
     Ok((place, object_name(name)?))

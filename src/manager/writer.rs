@@ -124,8 +124,10 @@ impl Writer {
 }
 
 fn set_patch(write: &SetWrite) -> Value {
+    let removed = (names::REMOVED, write.removed.annotation());
     let disable = write.disable.then_some((names::ENABLED, None));
-    let mut patch = annotate(&write.resource_version, write.marks.annotations().into_iter().chain(disable));
+    let mut patch =
+        annotate(&write.resource_version, write.marks.annotations().into_iter().chain([removed]).chain(disable));
     if let Some(replicas) = write.replicas {
         patch["spec"] = json!({ "replicas": replicas });
     }

@@ -15,6 +15,7 @@ pub mod world;
 use jiff::{SignedDuration, Timestamp};
 
 pub use outcome::{Approval, Forecast, Lane, MachineSpan, Obstacle, Scaling, Span};
+pub use run::delay;
 pub use world::{Edit, Group, PoolId, Revision};
 
 use crate::model::Site;

@@ -24,7 +24,8 @@ pub fn of_pool(world: &World, id: PoolId, held: Option<ClosedGate>) -> Option<Ob
     let (cluster, pool, group) = (&world.site.clusters[id.0], world.pool(id), Group::Pool(id));
     let stuck = stuck(world, group);
     let has_work = pool.has_old() || world.has_pending_template(id) || count(pool.machines()) != pool.replicas;
-    if !has_work && stuck.is_none() {
+    let is_all_kept = matches!(&held, Some(ClosedGate::Kept(kept)) if kept.is_all_that_is_left);
+    if (!has_work || is_all_kept) && stuck.is_none() {
         return cluster.has_version_to_come(pool).then_some(Obstacle::AwaitsVersion);
     }
     if cluster.freezes(pool) || pool.paused {

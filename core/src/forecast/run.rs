@@ -140,6 +140,10 @@ impl Run {
             ) if until != Timestamp::MAX => {
                 self.waits_until = self.waits_until.max(until);
             }
+            Some(ClosedGate::Kept(ref kept)) => {
+                let ends = kept.machines.iter().map(|(_, until)| *until).filter(|until| *until != Timestamp::MAX);
+                self.waits_until = ends.fold(self.waits_until, Timestamp::max);
+            }
             _ => {}
         }
         self.recorder.note_hold(id, held, now);
@@ -161,7 +165,8 @@ fn round_up(wait: SignedDuration, tick: SignedDuration) -> SignedDuration {
     wait + SignedDuration::from_nanos_i128((-wait.as_nanos()).rem_euclid(tick.as_nanos()))
 }
 
-fn delay(times: &Times, state: Option<State>) -> SignedDuration {
+/// How long a Machine stays in its state, or else a controller takes to react.
+pub fn delay(times: &Times, state: Option<State>) -> SignedDuration {
     match state {
         None => REACTION,
         Some(State::Draining) => times.drain,

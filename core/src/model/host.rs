@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Selector};
+use super::{Annotations, Labels, Selector};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Provider {
@@ -21,6 +21,7 @@ pub struct Host {
     pub namespace: String,
     pub name: String,
     pub labels: Labels,
+    pub annotations: Annotations,
     /// Something consumes it, which need not be a Machine that we know.
     pub in_use: bool,
     /// The only claimant that may take it: see [`Claim::owner`].

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Annotations, Labels};
+use super::{Annotations, Host, Labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
@@ -13,6 +13,7 @@ pub struct Machine {
     pub resource_version: String,
     pub labels: Labels,
     pub annotations: Annotations,
+    pub failure_domain: Option<String>,
     pub created: Timestamp,
     pub deleting_since: Option<Timestamp>,
     pub available_since: Option<Timestamp>,
@@ -95,6 +96,11 @@ impl Machine {
         if self.available_since.take().is_some() {
             self.unavailable_since = Some(now);
         }
+    }
+
+    /// `hosts` are the site's.
+    pub fn host<'a>(&self, hosts: &'a [Host]) -> Option<&'a Host> {
+        hosts.get(self.host?)
     }
 
     pub fn is_live(&self) -> bool {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Annotations, Claim, Machine};
 use crate::marks::Marks;
 use crate::names;
+use crate::removed::Removed;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
@@ -70,6 +71,7 @@ pub struct MachineSet {
     pub revision: u64,
     pub replicas: u32,
     pub marks: Marks,
+    pub removed: Removed,
     /// The set's own copy of `enabled` is on, so the webhook paces it.
     pub enabled: bool,
     /// Paused by annotation: it creates and deletes nothing until that is removed.
@@ -128,7 +130,7 @@ impl Pool {
         self.sets.split_last().map_or(&[], |(_, old)| old)
     }
 
-    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> + Clone {
         self.sets.iter().flat_map(|set| &set.machines)
     }
 

@@ -24,6 +24,7 @@ pub enum ClosedGate {
         machine: String,
         until: Timestamp,
     },
+    Kept(Kept),
     ControlPlaneBusy(String),
     PreflightFailing {
         set: String,
@@ -46,6 +47,16 @@ pub enum ClosedGate {
         canary: u32,
         revision: u64,
         command: String,
+    },
+    OtherDomainDown {
+        out: DomainOut,
+        next: Untrusted,
+    },
+    /// `first` is of a lower rank, and has yet to go. Without one, such a Machine has gone and is not yet replaced.
+    WaitingForRank {
+        machine: String,
+        rank: i32,
+        first: Option<String>,
     },
     /// `until` is unknown while a rebuild is under way.
     Soaking {
@@ -74,6 +85,8 @@ pub enum ClosedGate {
     NoSpareHost {
         hosts: RuledOut,
         for_surge: bool,
+        /// The Machine that is next, and its host, if that has a fault and would not come back.
+        faulty: Option<(String, String)>,
     },
     /// `replace: delete-first` forbids the surge that Cluster API asks for, and it rolls no further by itself.
     NoSurge,
@@ -93,6 +106,29 @@ pub struct Holder {
     pub object: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kept {
+    /// Each with the end of its `keep`, the soonest first.
+    pub machines: Vec<(String, Timestamp)>,
+    /// Someone has marked the first `delete-machine`, so its set can give up no other.
+    pub is_marked: bool,
+    pub is_all_that_is_left: bool,
+    /// The replacements that were built before a `keep` was set.
+    pub surplus: u32,
+    pub from_topology: bool,
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DomainOut {
+    pub domain: Untrusted,
+    pub pool: String,
+    /// `None` once it is gone.
+    pub machine: Option<String>,
+    /// The pool can build nothing until its topology gives it the version, which may wait for this one.
+    pub awaits_version: bool,
+}
+
 impl ClosedGate {
     pub fn reason(&self) -> Reason {
         match self {
@@ -102,12 +138,15 @@ impl ClosedGate {
             Self::InvalidSetting(_) => Reason::InvalidSetting,
             Self::CannotRead(_) => Reason::CannotRead,
             Self::HeldByOperator(_) | Self::Forgiven { .. } => Reason::HeldByOperator,
+            Self::Kept(_) => Reason::Kept,
             Self::ControlPlaneBusy(_) => Reason::ControlPlaneBusy,
             Self::PreflightFailing { .. } | Self::SetPaused(_) => Reason::PreflightFailing,
             Self::Settling { .. } => Reason::Settling,
             Self::WaitingForPool { .. } => Reason::WaitingForPool,
             Self::OutsideWindow { .. } => Reason::OutsideWindow,
             Self::AwaitingApproval { .. } => Reason::AwaitingApproval,
+            Self::OtherDomainDown { .. } => Reason::OtherDomainDown,
+            Self::WaitingForRank { .. } => Reason::WaitingForRank,
             Self::Soaking { .. } => Reason::Soaking,
             Self::GateClosed { .. } => Reason::GateClosed,
             Self::BudgetSpent { .. } | Self::PoolShort { .. } => Reason::BudgetSpent,
@@ -135,13 +174,13 @@ impl fmt::Display for ClosedGate {
                 write!(f, "Held by {}. The rollout goes on when every hold is released.", some_of(holders))
             }
             Self::Forgiven { machine, until } => {
-                let until =
-                    if *until == Timestamp::MAX { String::new() } else { format!(" until {}", time(*until)) };
+                let until = ending(*until);
                 write!(
                     f,
                     "Machine {machine} is not serving, and is forgiven{until}. Fix it, delete it, or shorten capi-pacer.io/forgive."
                 )
             }
+            Self::Kept(kept) => kept.fmt(f),
             Self::ControlPlaneBusy(why) => write!(f, "{why}. Workers go on when it is idle."),
             Self::PreflightFailing { set, failures } => {
                 write!(
@@ -170,6 +209,23 @@ impl fmt::Display for ClosedGate {
                     "Revision {revision} may replace {} without approval. To go on, run: {command}",
                     counted(*canary, "Machine")
                 )
+            }
+            Self::OtherDomainDown { out: DomainOut { domain, pool, machine, awaits_version }, next } => {
+                write!(f, "The next Machine is in domain \"{next}\", and domain \"{domain}\" is out: ")?;
+                match machine {
+                    Some(machine) => write!(f, "Machine {machine} of pool {pool} is down, or being replaced.")?,
+                    None => write!(f, "pool {pool} has yet to replace what it lost there.")?,
+                }
+                f.write_str(" The rollout goes on when that domain is whole.")?;
+                if *awaits_version {
+                    write!(f, " But {pool} can build nothing until it is upgraded: to go on without, give it capi-pacer.io/domain: none.")?;
+                }
+                Ok(())
+            }
+            Self::WaitingForRank { machine, rank, first } => {
+                write!(f, "Machine {machine} has rank {rank}, and goes once those of a lower rank are replaced")?;
+                first.iter().try_for_each(|first| write!(f, ", such as {first}"))?;
+                f.write_str(".")
             }
             Self::Soaking { soak, until: Some(until) } => {
                 write!(f, "Soaking for {} after the Cluster's last rebuild, until {}.", duration(*soak), time(*until))
@@ -203,7 +259,10 @@ impl fmt::Display for ClosedGate {
                     counted(*rebuilds, "rebuild")
                 )
             }
-            Self::NoSpareHost { hosts, for_surge } => {
+            Self::NoSpareHost { hosts, for_surge, faulty } => {
+                if let Some((machine, host)) = faulty {
+                    write!(f, "Machine {machine} is next, and its host {host} has a fault. ")?;
+                }
                 f.write_str("A new Machine might find no host")?;
                 if !hosts.selector.matches_everything() {
                     write!(f, " with {}", hosts.selector)?;
@@ -228,6 +287,30 @@ impl fmt::Display for ClosedGate {
             }
         }
     }
+}
+
+impl fmt::Display for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let machines = some_of(self.machines.iter().map(|(name, until)| format!("{name}{}", ending(*until))));
+        let start =
+            if self.is_all_that_is_left { "All is replaced but what is kept" } else { "Kept, and so not replaced" };
+        write!(f, "{start}: {machines}.")?;
+        let Some((first, _)) = self.machines.first() else { return Ok(()) };
+        if self.is_marked {
+            write!(f, " No other Machine of its set can go while {first} has cluster.x-k8s.io/delete-machine.")?;
+        }
+        if self.surplus > 0 {
+            write!(f, " The pool has {} more than its replicas until then.", counted(self.surplus, "Machine"))?;
+        }
+        if self.from_topology {
+            f.write_str(" ClusterClass counts a pool with a Machine of an old version as upgrading, which stops later pools and the next version.")?;
+        }
+        write!(f, " To let one go, run: capi-pacer keep machine/{first} --let-go -n {}", self.namespace)
+    }
+}
+
+fn ending(until: Timestamp) -> String {
+    if until == Timestamp::MAX { String::new() } else { format!(" until {}", time(until)) }
 }
 
 impl fmt::Display for Holder {

@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 
-use super::facts::{ClaimId, Claimants, Claims, MachineFacts, PoolFacts, Protection, SetFacts};
+use super::facts::{ClaimId, Claimants, Claims, MachineFacts, PoolFacts, SetFacts};
 use super::spares::Need;
 use crate::model::{State, count};
 
@@ -41,7 +41,11 @@ pub struct Census {
     pub remediable: u32,
     pub marked: u32,
     pub protected: u32,
-    pub held: u32,
+    /// Held or kept.
+    pub guarded: u32,
+    pub kept: u32,
+    /// Not yet Available, or being updated.
+    pub in_flight: u32,
 }
 
 impl<'a> Intent<'a> {
@@ -110,9 +114,10 @@ impl<'a> Intent<'a> {
         self.desired().saturating_sub(self.planned())
     }
 
-    /// The holes that no deleting Machine still stands in.
+    /// The holes that no deleting Machine still stands in, and that no replica which is to be dropped may yet fill.
     pub fn open_holes(&self) -> u32 {
-        self.desired().saturating_sub(self.sum(|set| set.planned().max(set.facts.machines())))
+        let may_fill = |set: &SetIntent| if set.facts.can_fill { set.facts.replicas } else { 0 };
+        self.desired().saturating_sub(self.sum(|set| set.planned().max(set.facts.machines()).max(may_fill(set))))
     }
 
     /// The planned Machines beyond the pool's replicas.
@@ -144,7 +149,12 @@ impl<'a> Intent<'a> {
     }
 
     pub fn unstarted(&self) -> u32 {
-        self.desired().saturating_sub(self.started())
+        self.desired().saturating_sub(self.started()).saturating_sub(self.sum_of_old(|set| set.staying.kept))
+    }
+
+    /// The replicas for which no Machine has come up. Unlike `missing`, it leaves out those that went down later.
+    pub fn unreplaced(&self) -> u32 {
+        self.desired().saturating_sub(self.sum(|set| set.staying.all - set.staying.in_flight))
     }
 
     /// Machines that are deleting, or about to be.
@@ -249,7 +259,9 @@ impl Census {
             (&mut self.remediable, machine.is_remediable()),
             (&mut self.marked, machine.is_marked()),
             (&mut self.protected, machine.protection.is_some()),
-            (&mut self.held, machine.protection == Some(Protection::Held)),
+            (&mut self.guarded, machine.is_guarded()),
+            (&mut self.kept, machine.is_kept()),
+            (&mut self.in_flight, machine.state.is_in_flight()),
         ] {
             *counter = change(*counter, applies.into());
         }

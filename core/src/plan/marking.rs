@@ -4,19 +4,21 @@
 use jiff::SignedDuration;
 
 use super::clock::Clock;
-use super::facts::{MachineFacts, Protection, Role};
+use super::facts::{MachineFacts, Role};
 use super::intent::{Intent, SetIntent};
+use super::removals::Removals;
 use super::schedule::Decision;
 use super::write::{SetWrite, Write};
 use crate::marks::{Marks, Permit, Size};
 use crate::model::SetBy;
 use crate::names::DELETE_MACHINE;
+use crate::removed::Removed;
 
 /// Too short to outlive a dead leader by much. A live one renews it for as long as the gates stay open.
 pub const PERMIT_LIFE: SignedDuration = SignedDuration::from_secs(15);
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_secs(8);
 
-pub fn writes(pool: &Intent, decision: &Decision, clock: &Clock) -> Vec<Write> {
+pub fn writes(pool: &Intent, removals: &Removals, decision: &Decision, clock: &Clock) -> Vec<Write> {
     let facts = pool.facts;
     if facts.role == Role::Ignored {
         return Vec::new();
@@ -24,12 +26,17 @@ pub fn writes(pool: &Intent, decision: &Decision, clock: &Clock) -> Vec<Write> {
     // The victim is marked before the write that takes it, and unmarked only once its permit is gone.
     let mut writes = Vec::new();
     if facts.role != Role::Suspended && !decision.revoked && !facts.cluster.is_miscounted() {
-        writes.extend(pool.sets.iter().flat_map(|set| victim_marks(set, decision)));
+        writes.extend(pool.sets.iter().flat_map(|set| victim_marks(set, removals)));
     }
     for (index, intent) in pool.sets.iter().enumerate().rev() {
         let (set, lowered) = (intent.facts.set, decision.lowered.contains(&index));
         let write = SetWrite {
             replicas: lowered.then_some(intent.replicas),
+            removed: match facts.role {
+                Role::Paced if !facts.cluster.is_miscounted() => removals.removed.clone(),
+                Role::Unpaced => Removed::default(),
+                _ => set.removed.clone(),
+            },
             disable: facts.role == Role::Unpaced && set.enabled && !facts.pool.is_opting_out,
             ..SetWrite::of(set, marks(pool, intent, decision, lowered, clock))
         };
@@ -42,12 +49,11 @@ pub fn writes(pool: &Intent, decision: &Decision, clock: &Clock) -> Vec<Write> {
 
 fn marks(pool: &Intent, set: &SetIntent, decision: &Decision, lowered: bool, clock: &Clock) -> Marks {
     let (facts, stored) = (pool.facts, set.facts.set.marks);
-    let has_held = set.facts.live.iter().any(|machine| machine.protection == Some(Protection::Held));
-    let guarded = has_held || set.facts.set.moves_machines;
+    let guarded = set.facts.live.iter().any(MachineFacts::is_guarded) || set.facts.set.moves_machines;
     let size_as_it_was = stored.size.map(|size| Size { set: size.set.max(set.facts.replicas), ..size });
     match facts.role {
         Role::Unpaced if facts.pool.is_opting_out => {
-            return Marks { permit: stored.wanted.map(|ask| permit(stored, ask.replicas, clock)), ..stored };
+            return Marks { permit: stored.wanted.map(|ask| permit(stored, ask.replicas, false, clock)), ..stored };
         }
         Role::Ignored | Role::Unpaced => return Marks::default(),
         Role::Suspended if facts.cluster.freezes(facts.pool) || !facts.pool.is_enabled() => {
@@ -77,7 +83,7 @@ fn marks(pool: &Intent, set: &SetIntent, decision: &Decision, lowered: bool, clo
     Marks {
         rollout: stored.rollout.or(facts.pool.has_old().then_some(clock.now)),
         wanted: stored.wanted.filter(|ask| !has_lapsed && !lowered && (facts.pool.paused || !ask.by_patch)),
-        permit: has_permit.then(|| permit(stored, set.replicas, clock)),
+        permit: has_permit.then(|| permit(stored, set.replicas, facts.rolls_by_replacement(), clock)),
         size,
         guarded,
     }
@@ -85,10 +91,11 @@ fn marks(pool: &Intent, set: &SetIntent, decision: &Decision, lowered: bool, clo
 
 /// Cluster API may take minutes to come back to a pool, so an unused permit is renewed. But nothing
 /// withdraws the ask of a paused pool: that lapses with its permit, and is made again if it still stands.
-fn permit(stored: Marks, replicas: u32, clock: &Clock) -> Permit {
-    let by_patch = stored.wanted.is_some_and(|ask| ask.by_patch);
+/// So does a permit for an ask that we no longer expect.
+fn permit(stored: Marks, replicas: u32, will_ask: bool, clock: &Clock) -> Permit {
+    let lapses = stored.wanted.map_or(!will_ask, |ask| ask.by_patch);
     let lasts =
-        |permit: &Permit| by_patch || permit.expires.checked_sub(RENEW_BEFORE).is_ok_and(|due| clock.is_before(due));
+        |permit: &Permit| lapses || permit.expires.checked_sub(RENEW_BEFORE).is_ok_and(|due| clock.is_before(due));
     stored.permit.filter(|permit| permit.replicas == replicas && lasts(permit)).unwrap_or_else(|| {
         clock.within(PERMIT_LIFE - RENEW_BEFORE, clock.now);
         Permit { replicas, expires: clock.now.checked_add(PERMIT_LIFE).unwrap_or(clock.now) }
@@ -97,11 +104,11 @@ fn permit(stored: Marks, replicas: u32, clock: &Clock) -> Permit {
 
 /// Lowering a set does not say who goes, and its controller prefers whichever Node is NotReady at that
 /// moment. So each victim that we chose carries our `delete-machine` mark, and no other Machine does.
-fn victim_marks(set: &SetIntent, decision: &Decision) -> Vec<Write> {
+fn victim_marks(set: &SetIntent, removals: &Removals) -> Vec<Write> {
     // Of those that the set is already too small for, one that never served may yet come up and lose its place.
     let (surplus, others) = set.facts.live.split_at(set.facts.surplus());
     let undecided = surplus.iter().filter(|machine| !machine.may_have_served()).chain(others);
-    let (staying, leaving): (Vec<&MachineFacts>, Vec<_>) = undecided.partition(|machine| decision.keeps(machine));
+    let (staying, leaving): (Vec<&MachineFacts>, Vec<_>) = undecided.partition(|machine| removals.stays(machine));
     let stale = staying.iter().filter(|machine| machine.machine.delete_mark == Some(SetBy::Us));
     let missing = leaving.iter().filter(|machine| machine.machine.delete_mark.is_none() && !staying.is_empty());
     let write = |present| move |machine: &&MachineFacts| Write::on_machine(machine.machine, DELETE_MACHINE, present);

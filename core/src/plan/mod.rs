@@ -22,7 +22,9 @@
 //! | Module                              | Answers                                                             |
 //! |-------------------------------------|---------------------------------------------------------------------|
 //! | `facts`                             | What state is each Machine in, who protects it, which hosts fit?    |
-//! | `intent`, `spares`, `usage`, `planned` | What will the pools have and use, once their permits are used?   |
+//! | `intent`, `removals`                | What will a pool have and lack, once its permits are used?          |
+//! | `spares`, `usage`, `planned`        | And all pools together?                                             |
+//! | `queue`, `servers`                  | Which server goes next?                                             |
 //! | `reason`, `table`                   | Which gates are there, and which kind of step waits for which?      |
 //! | `step`                              | What would one replica more or less do, and so what kind is it?     |
 //! | `closed`, `gates`, `held`           | Which gates are closed, and how is that said?                       |
@@ -38,9 +40,12 @@ mod intent;
 mod marking;
 mod outcome;
 mod planned;
+mod queue;
 mod reason;
 mod remediation;
+mod removals;
 mod schedule;
+mod servers;
 mod spares;
 mod stall;
 mod step;
@@ -51,7 +56,7 @@ mod write;
 
 use jiff::Timestamp;
 
-pub use self::closed::{ClosedGate, Holder};
+pub use self::closed::{ClosedGate, DomainOut, Holder, Kept};
 pub use self::facts::RuledOut;
 pub use self::facts::preflight::failures as preflight_failures;
 pub use self::held::Held;
@@ -59,6 +64,7 @@ pub use self::marking::PERMIT_LIFE;
 pub use self::outcome::{ClusterPlan, Figures, Plan, PoolPlan, Report};
 pub use self::reason::{Nature, Reason};
 pub use self::schedule::Exception;
+pub use self::servers::{Server, Servers};
 pub use self::stall::Stall;
 pub use self::table::StepKind;
 pub use self::wake::Wake;
@@ -69,9 +75,9 @@ use self::facts::{Claims, PoolFacts, Role};
 use self::planned::{Planned, PoolIndex};
 use self::remediation::Remediation;
 use self::schedule::Schedule;
-use crate::model::Site;
+use crate::model::{Cluster, Pool, Site};
 use crate::names::SKIP_REMEDIATION;
-use crate::settings::Settings;
+use crate::settings::{Mistake, Settings};
 
 pub fn plan(site: &Site, now: Timestamp) -> Plan {
     let (clock, claims) = (Clock::at(now), Claims::of(site));
@@ -97,10 +103,26 @@ pub fn figures(site: &Site, now: Timestamp) -> Vec<Figures> {
     (0..site.clusters.len()).map(|cluster| figures_of(&planned, cluster)).collect()
 }
 
+/// The servers of each pool of each Cluster, with no permit counted and no step taken.
+pub fn servers(site: &Site, now: Timestamp) -> Vec<Vec<Servers>> {
+    let (clock, claims) = (Clock::at(now), Claims::of(site));
+    let pools = facts_of(site, &claims, &clock);
+    let planned = Planned::new(site, &pools, &claims, &clock);
+    let of_cluster = |(cluster, pools): (usize, &Vec<_>)| {
+        (0..pools.len()).map(|pool| Servers::of(&planned, PoolIndex { cluster, pool })).collect()
+    };
+    pools.iter().enumerate().map(of_cluster).collect()
+}
+
+/// What holds the pool as `InvalidSetting`.
+pub fn mistakes(site: &Site, cluster: &Cluster, pool: &Pool) -> Vec<Mistake> {
+    facts::settings_of(cluster, pool, &Settings::of_cluster(cluster), &site.hosts).mistakes
+}
+
 fn facts_of<'a>(site: &'a Site, claims: &Claims<'a>, clock: &Clock) -> Vec<Vec<PoolFacts<'a>>> {
     let clusters = site.clusters.iter().map(|cluster| {
         let defaults = Settings::of_cluster(cluster);
-        cluster.pools.iter().map(|pool| PoolFacts::of(cluster, pool, &defaults, claims, clock)).collect()
+        cluster.pools.iter().map(|pool| PoolFacts::of(cluster, pool, &defaults, claims, &site.hosts, clock)).collect()
     });
     clusters.collect()
 }
@@ -128,10 +150,13 @@ fn pool_plan(schedule: &Schedule, remediation: &Remediation, pool: PoolIndex) ->
             Report::Paced { rolling: facts.rolling, stalled: stall::find(site, facts, held.as_ref(), clock), held }
         }
     };
-    let needs_answer = facts.role == Role::Paced && facts.pool.has_old();
+    let needs_answer = facts.role == Role::Paced && facts.pool.has_old() && !facts.has_only_kept_left;
     PoolPlan {
         report,
-        writes: in_order(marking::writes(intent, decision, clock), remediation.machine_writes(facts, clock)),
+        writes: in_order(
+            marking::writes(intent, schedule.planned.removals(pool), decision, clock),
+            remediation.machine_writes(facts, clock),
+        ),
         exceptions: decision.exceptions.clone(),
         query: if needs_answer { facts.settings.wait_for.clone() } else { None },
     }

@@ -1,8 +1,9 @@
 //! The whole site, with the steps that have been granted so far. Each step is judged against this.
 
 use super::clock::Clock;
-use super::facts::{Claimants, Claims, PoolFacts};
+use super::facts::{Claimants, Claims, MachineFacts, PoolFacts};
 use super::intent::Intent;
+use super::removals::Removals;
 use super::usage::Usage;
 use crate::model::Site;
 
@@ -19,6 +20,7 @@ pub struct Planned<'a> {
     pub clock: &'a Clock,
     pub usage: Usage,
     intents: Vec<Vec<Intent<'a>>>,
+    removals: Vec<Vec<Removals<'a>>>,
 }
 
 impl<'a> Planned<'a> {
@@ -32,8 +34,9 @@ impl<'a> Planned<'a> {
             };
             intents.map(add).collect()
         });
-        let intents = intents.collect();
-        Self { site, claims, clock, usage, intents }
+        let intents: Vec<Vec<_>> = intents.collect();
+        let removals = intents.iter().map(|pools| pools.iter().map(|pool| Removals::of(pool, &site.hosts)).collect());
+        Self { site, claims, clock, usage, removals: removals.collect(), intents }
     }
 
     pub fn pools(&self) -> Vec<PoolIndex> {
@@ -53,6 +56,30 @@ impl<'a> Planned<'a> {
     /// The pools whose rollouts it waits for.
     pub fn earlier(&self, pool: PoolIndex) -> impl Iterator<Item = &Intent<'a>> {
         self.siblings(pool).iter().filter(move |other| other.facts.precedes(self.intent(pool).facts))
+    }
+
+    pub fn removals(&self, pool: PoolIndex) -> &Removals<'a> {
+        &self.removals[pool.cluster][pool.pool]
+    }
+
+    /// The pools of its Cluster that have the same `domain`, itself included. None if it has none.
+    pub fn beside(&self, pool: PoolIndex) -> impl Iterator<Item = (&'a PoolFacts<'a>, &Removals<'a>)> {
+        let key = &self.intent(pool).facts.settings.domain;
+        let siblings = if key.is_some() { self.siblings(pool) } else { &[] };
+        let siblings = siblings.iter().map(|other| other.facts).zip(&self.removals[pool.cluster]);
+        siblings.filter(move |(other, _)| other.settings.domain == *key)
+    }
+
+    /// The domains that are out among those pools, each with a pool and perhaps a Machine that makes it so.
+    pub fn domains_out(&self, pool: PoolIndex) -> impl Iterator<Item = (&'a PoolFacts<'a>, &str, Option<&'a str>)> {
+        self.beside(pool)
+            .flat_map(|(other, removals)| removals.domains_out().map(move |(domain, machine)| (other, domain, machine)))
+    }
+
+    /// See [`Removals::note`].
+    pub fn note_removal(&mut self, pool: PoolIndex, victim: &MachineFacts<'a>, opens: bool) {
+        let facts = self.intent(pool).facts;
+        self.removals[pool.cluster][pool.pool].note(facts, victim, opens);
     }
 
     pub fn replace(&mut self, pool: PoolIndex, after: Intent<'a>, freed: Option<Claimants>) {

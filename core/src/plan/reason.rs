@@ -10,12 +10,15 @@ pub enum Reason {
     CannotRead,
     ClusterUnreachable,
     HeldByOperator,
+    Kept,
     ControlPlaneBusy,
     PreflightFailing,
     Settling,
     WaitingForPool,
     OutsideWindow,
     AwaitingApproval,
+    OtherDomainDown,
+    WaitingForRank,
     Soaking,
     GateClosed,
     BudgetSpent,
@@ -36,19 +39,22 @@ pub enum Nature {
 }
 
 impl Reason {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 21] = [
         Self::NotEnforced,
         Self::CannotWrite,
         Self::InvalidSetting,
         Self::CannotRead,
         Self::ClusterUnreachable,
         Self::HeldByOperator,
+        Self::Kept,
         Self::ControlPlaneBusy,
         Self::PreflightFailing,
         Self::Settling,
         Self::WaitingForPool,
         Self::OutsideWindow,
         Self::AwaitingApproval,
+        Self::OtherDomainDown,
+        Self::WaitingForRank,
         Self::Soaking,
         Self::GateClosed,
         Self::BudgetSpent,
@@ -65,6 +71,7 @@ impl Reason {
         match self {
             Self::NotEnforced | Self::CannotWrite | Self::InvalidSetting | Self::CannotRead => Nature::Fault,
             Self::HeldByOperator
+            | Self::Kept
             | Self::Settling
             | Self::WaitingForPool
             | Self::OutsideWindow
@@ -73,6 +80,8 @@ impl Reason {
             Self::ClusterUnreachable
             | Self::ControlPlaneBusy
             | Self::PreflightFailing
+            | Self::OtherDomainDown
+            | Self::WaitingForRank
             | Self::GateClosed
             | Self::BudgetSpent
             | Self::SiteBusy
@@ -95,6 +104,7 @@ impl Reason {
             Self::CannotRead => "an object that the decision needs is forbidden, missing or undecodable",
             Self::ClusterUnreachable => "Cluster API has lost its link to the workload cluster",
             Self::HeldByOperator => "it, one of its Machines or its Cluster has a hold, or a forgiven Machine is next",
+            Self::Kept => "the step would remove or replace a Machine that has `keep`",
             Self::ControlPlaneBusy => "the control plane is changing, or is short of a Machine",
             Self::PreflightFailing => {
                 "Cluster API's preflight checks would refuse a new Machine, a template is missing, or a MachineSet is paused"
@@ -103,6 +113,8 @@ impl Reason {
             Self::WaitingForPool => "a pool of its `group` with a lower `order` has a rollout pending or under way",
             Self::OutsideWindow => "its `window` is closed",
             Self::AwaitingApproval => "`canary` replacements have started, and the revision is not approved",
+            Self::OtherDomainDown => "a worker of another `domain` is down, or was removed and is not yet replaced",
+            Self::WaitingForRank => "a Machine of a lower `rank` has yet to be replaced",
             Self::Soaking => "a rebuild in the Cluster is under way, or ended less than `soak` ago",
             Self::GateClosed => "`wait-for` is not met",
             Self::BudgetSpent => {

@@ -1,4 +1,4 @@
-//! Steers the health checks: they leave a held or forgiven Machine alone, and act when its forgiveness ends.
+//! Steers the health checks: they leave a held, kept or forgiven Machine alone, and act when its forgiveness ends.
 //!
 //! We use Cluster API's own annotations and delete nothing ourselves, so `maxInFlight` and external
 //! remediation work as ever.
@@ -9,7 +9,7 @@
 //! we hide an unhealthy Machine, we pause the check, which takes one write.
 
 use super::clock::Clock;
-use super::facts::{MachineFacts, PoolFacts, Protection, Role, forgiveness_ends};
+use super::facts::{MachineFacts, PoolFacts, Role, forgiveness_ends};
 use super::write::{MarkWrite, Write};
 use crate::model::{Check, Cluster, HealthCheck, Machine, Node, Problem, SetBy, Trigger, count};
 use crate::names::{PAUSED, REMEDIATE_MACHINE, SKIP_REMEDIATION};
@@ -101,16 +101,21 @@ fn verdict(pool: &PoolFacts, facts: &MachineFacts, clock: &Clock) -> Verdict {
     if machine.is_condemned() || (machine.check == Check::Outdated && machine.remediate_mark != Some(SetBy::Another)) {
         return Verdict::AsConfigured;
     }
-    if facts.protection == Some(Protection::Held) {
+    if facts.is_guarded() {
         return Verdict::Skip;
     }
     let forgive = pool.settings.forgive_for(machine);
     let ends = forgive.and_then(|forgive| forgiveness_ends(pool.cluster, machine, forgive));
     // A longer `forgive` may be among what cannot be read, or be misspelt.
     let is_unsure = pool.cluster.unreadable().next().is_some() || !pool.settings.mistakes.is_empty();
+    // So may a `keep` on its host.
+    let is_host_unseen =
+        !pool.settings.skip.hosts && pool.pool.sets.iter().any(|set| set.template.unreadable_hosts.is_some());
     match ends {
         Some(end) if clock.is_before(end) => Verdict::Skip,
-        _ if is_unsure && machine.skip_mark == Some(SetBy::Us) => Verdict::Skip,
+        _ if (is_unsure || (is_host_unseen && forgive.is_none())) && machine.skip_mark == Some(SetBy::Us) => {
+            Verdict::Skip
+        }
         _ if is_unsure => Verdict::AsConfigured,
         Some(_) if may_hasten(facts) => Verdict::Remediate,
         None if matches!(forgive, Some(Forgive::For(_))) && may_skip_in_advance(pool.cluster, machine) => Verdict::Skip,

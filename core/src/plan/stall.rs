@@ -33,7 +33,7 @@ pub fn find(site: &Site, facts: &PoolFacts, held: Option<&Held>, clock: &Clock) 
     if let Some((since, machine, state)) = longest.min_by_key(|(since, ..)| *since)
         && clock.within(deadline, since).is_none()
     {
-        let host = machine.host.and_then(|host| site.hosts.get(host)).map(|host| host.name.clone());
+        let host = machine.host(&site.hosts).map(|host| host.name.clone());
         return Some(Stall::Machine { name: machine.name.clone(), host, state, since, deadline });
     }
     let reason = held.map(Held::reason);

@@ -115,9 +115,8 @@ fn kind_of_raise(planned: &Planned, pool: PoolIndex, set: usize) -> StepKind {
 /// The set may fill the replica just as it is lowered, and must then give up a Machine. That is the
 /// new one, unless it prefers one that is NotReady or marked: then the drop could cost a server.
 fn kind_of_drop(set: &SetIntent) -> StepKind {
-    let is_preferred = |live: &MachineFacts| {
-        (live.machine.ranks_unhealthy || live.is_marked()) && live.may_have_served() && !live.is_remediable()
-    };
+    let is_preferred =
+        |live: &MachineFacts| live.is_preferred_victim() && live.may_have_served() && !live.is_remediable();
     if set.facts.can_fill && set.facts.live.iter().any(is_preferred) {
         StepKind::Rollout
     } else {
@@ -135,7 +134,7 @@ fn kind_of_removal(planned: &Planned, pool: PoolIndex, set: usize, victim: &Mach
         None => is_too_large || before.shrink_due(false),
         // These go only when their set alone is too large, and has no other Machine to give.
         Some(Protection::Forgiven(_)) => is_too_large && staying.protected == staying.all,
-        Some(Protection::Held) => is_too_large && staying.held == staying.all,
+        Some(Protection::Kept | Protection::Held) => is_too_large && staying.guarded == staying.all,
     };
     // A set that updates in place does so for a shrink too, which leaves the pool no smaller.
     if is_due && !before.sets[set].moves(victim) {
@@ -147,11 +146,23 @@ fn kind_of_removal(planned: &Planned, pool: PoolIndex, set: usize, victim: &Mach
         return StepKind::Remediate;
     }
     match (victim.may_have_served(), is_awaited) {
+        (true, false) if is_domain_open(planned, pool, victim) => StepKind::SameDomain,
         (true, false) => StepKind::Rollout,
         (true, true) => StepKind::GiveBack,
         (false, false) => StepKind::Discard,
         (false, true) => StepKind::GiveBackUnused,
     }
+}
+
+/// Whether a removal from the victim's domain is still out, that met this pool's `soak` and `wait-for` too.
+/// A removal by a pool with no query says nothing of another's.
+fn is_domain_open(planned: &Planned, pool: PoolIndex, victim: &MachineFacts) -> bool {
+    let own = &planned.intent(pool).facts.settings;
+    planned.beside(pool).any(|(other, removals)| {
+        removals.has_opened(victim.domain)
+            && other.settings.soak >= own.soak
+            && (own.wait_for.is_none() || other.settings.wait_for == own.wait_for)
+    })
 }
 
 /// Whether a control plane, or a pool that this one waits for, lacks the host that the step frees.
@@ -160,7 +171,8 @@ fn is_host_awaited(planned: &Planned, pool: PoolIndex, effect: &Effect) -> bool 
     let lacks = |claim: ClaimId, more: i64| claimants.contains(claim) && planned.usage.spares.outlook(claim) < more;
     let lacks_host = |earlier: &Intent| {
         let asks = |new: &SetIntent| new.facts.set.marks.wanted.is_some_and(|ask| ask.replicas > new.replicas);
-        let wants_surge = earlier.new_set().is_some_and(asks) && earlier.size() <= earlier.desired();
+        let wants_surge =
+            earlier.new_set().is_some_and(asks) && earlier.size() <= earlier.desired() && earlier.unstarted() > 0;
         earlier.new_claim().is_some_and(|claim| lacks(claim, wants_surge.into()))
     };
     planned.usage.control_planes_owed.iter().any(|claim| lacks(*claim, 0)) || planned.earlier(pool).any(lacks_host)

@@ -7,6 +7,7 @@ use super::reason::Reason;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepKind {
     Rollout,
+    SameDomain,
     SurgeForDown,
     GiveBack,
     Discard,
@@ -19,8 +20,9 @@ pub enum StepKind {
 
 impl StepKind {
     /// The columns of the table.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Rollout,
+        Self::SameDomain,
         Self::SurgeForDown,
         Self::GiveBack,
         Self::Discard,
@@ -38,33 +40,37 @@ impl StepKind {
         const O: bool = false;
         let row: [bool; Self::ALL.len()] = match gate {
             // X waits, O passes.          Rollout
-            //                             |  SurgeForDown
-            //                             |  |  GiveBack
-            //                             |  |  |  Discard
-            //                             |  |  |  |  GiveBackUnused
-            //                             |  |  |  |  |  Remediate
-            //                             |  |  |  |  |  |  Shrink
-            //                             |  |  |  |  |  |  |  Refill
-            //                             |  |  |  |  |  |  |  |  DropReplica
-            Reason::NotEnforced        => [X, X, X, X, X, O, O, O, O],
+            //                             |  SameDomain
+            //                             |  |  SurgeForDown
+            //                             |  |  |  GiveBack
+            //                             |  |  |  |  Discard
+            //                             |  |  |  |  |  GiveBackUnused
+            //                             |  |  |  |  |  |  Remediate
+            //                             |  |  |  |  |  |  |  Shrink
+            //                             |  |  |  |  |  |  |  |  Refill
+            //                             |  |  |  |  |  |  |  |  |  DropReplica
+            Reason::NotEnforced        => [X, X, X, X, X, X, O, O, O, O],
             // Only by trying again do we learn that it has opened.
-            Reason::CannotWrite        => [O, O, O, O, O, O, O, O, O],
-            Reason::InvalidSetting     => [X, X, X, X, O, O, O, O, O],
-            Reason::CannotRead         => [X, X, X, X, O, X, O, O, O],
-            Reason::ClusterUnreachable => [X, X, X, X, X, X, X, O, O],
-            Reason::HeldByOperator     => [X, X, X, X, X, O, O, O, O],
-            Reason::ControlPlaneBusy   => [X, X, O, X, O, O, O, O, O],
-            Reason::PreflightFailing   => [X, X, O, X, O, X, O, O, O],
-            Reason::Settling           => [X, X, X, X, O, O, O, O, O],
-            Reason::WaitingForPool     => [X, O, O, O, O, O, O, O, O],
-            Reason::OutsideWindow      => [X, X, X, X, O, O, O, O, O],
-            Reason::AwaitingApproval   => [X, X, X, O, O, O, O, O, O],
-            Reason::Soaking            => [X, X, X, O, O, O, O, O, O],
-            Reason::GateClosed         => [X, X, X, O, O, O, O, O, O],
-            Reason::BudgetSpent        => [X, X, X, O, O, O, O, O, O],
-            Reason::SiteBusy           => [X, X, X, O, O, O, O, O, O],
-            Reason::NoSpareHost        => [X, X, X, O, O, X, O, O, O],
-            Reason::SurgeFull          => [X, X, X, O, O, X, O, X, O],
+            Reason::CannotWrite        => [O, O, O, O, O, O, O, O, O, O],
+            Reason::InvalidSetting     => [X, X, X, X, X, O, O, O, O, O],
+            Reason::CannotRead         => [X, X, X, X, X, O, X, O, O, O],
+            Reason::ClusterUnreachable => [X, X, X, X, X, X, X, X, O, O],
+            Reason::HeldByOperator     => [X, X, X, X, X, X, O, O, O, O],
+            Reason::Kept               => [X, X, X, X, X, X, X, O, O, O],
+            Reason::ControlPlaneBusy   => [X, X, X, O, X, O, O, O, O, O],
+            Reason::PreflightFailing   => [X, X, X, O, X, O, X, O, O, O],
+            Reason::Settling           => [X, X, X, X, X, O, O, O, O, O],
+            Reason::WaitingForPool     => [X, X, O, O, O, O, O, O, O, O],
+            Reason::OutsideWindow      => [X, X, X, X, X, O, O, O, O, O],
+            Reason::AwaitingApproval   => [X, X, X, X, O, O, O, O, O, O],
+            Reason::OtherDomainDown    => [X, X, O, X, O, O, O, O, O, O],
+            Reason::WaitingForRank     => [X, X, O, X, O, O, O, O, O, O],
+            Reason::Soaking            => [X, O, X, X, O, O, O, O, O, O],
+            Reason::GateClosed         => [X, O, X, X, O, O, O, O, O, O],
+            Reason::BudgetSpent        => [X, X, X, X, O, O, O, O, O, O],
+            Reason::SiteBusy           => [X, X, X, X, O, O, O, O, O, O],
+            Reason::NoSpareHost        => [X, X, X, X, O, O, X, O, O, O],
+            Reason::SurgeFull          => [X, X, X, X, O, O, X, O, X, O],
         };
         row[self as usize]
     }
@@ -73,6 +79,9 @@ impl StepKind {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Rollout => "Surging, or removing an old Machine that may have served: it is serving, down or unseen",
+            Self::SameDomain => {
+                "Such a removal, while one of ours from the same `domain`, which met the same `soak` and `wait-for`, is still out"
+            }
             Self::SurgeForDown => {
                 "Surging for an old Machine that is down, and spends the budget that earlier pools wait for"
             }
@@ -82,7 +91,7 @@ impl StepKind {
             Self::Discard => "Removing an old Machine for which Cluster API has never found a Node",
             Self::GiveBackUnused => "The same, when a control plane or an earlier pool has no other host",
             Self::Remediate => {
-                "Replacing an old Machine that its health check has condemned, and that is not held or forgiven"
+                "Replacing an old Machine that its health check has condemned, and that is not held, kept or forgiven"
             }
             Self::Shrink => "Removing a Machine because you shrank the pool",
             Self::Refill => "Creating a Machine while the pool has fewer than `replicas`",
@@ -94,6 +103,7 @@ impl StepKind {
     pub fn excuse(self) -> &'static str {
         match self {
             Self::Rollout => "a permit that could not be written is tried again",
+            Self::SameDomain => "its domain is already out for this rollout",
             Self::SurgeForDown => "a Machine that is down spends the budget that earlier pools wait for",
             Self::GiveBack | Self::GiveBackUnused => "a control plane or an earlier pool has no other host",
             Self::Discard => "it has never had a Node",

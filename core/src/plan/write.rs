@@ -2,6 +2,7 @@
 
 use crate::marks::Marks;
 use crate::model::{Machine, MachineSet};
+use crate::removed::Removed;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Write {
@@ -15,6 +16,7 @@ pub struct SetWrite {
     pub name: String,
     pub resource_version: String,
     pub marks: Marks,
+    pub removed: Removed,
     /// Where we lower the set ourselves.
     pub replicas: Option<u32>,
     /// Removes an `enabled` that another field manager keeps on the set of a pool that opted out.
@@ -33,7 +35,7 @@ pub struct MarkWrite {
 impl SetWrite {
     pub(super) fn of(set: &MachineSet, marks: Marks) -> Self {
         let (name, resource_version) = (set.name.clone(), set.resource_version.clone());
-        Self { name, resource_version, marks, replicas: None, disable: false }
+        Self { name, resource_version, marks, removed: set.removed.clone(), replicas: None, disable: false }
     }
 }
 

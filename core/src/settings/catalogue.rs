@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::values::{integer, name, unless};
+use jiff::Timestamp;
+
+use super::values::{integer, keep, name, unless};
 use super::{Forgive, Settings, parse_duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +12,7 @@ pub enum Place {
     Cluster,
     Pool,
     Machine,
+    Host,
 }
 
 pub struct Setting {
@@ -30,6 +33,7 @@ const CLUSTER: &[Place] = &[Place::Cluster];
 const POOL: &[Place] = &[Place::Pool];
 const INHERITED: &[Place] = &[Place::Pool, Place::Cluster];
 const ANYWHERE: &[Place] = &[Place::Pool, Place::Cluster, Place::Machine];
+const SERVER: &[Place] = &[Place::Machine, Place::Host];
 const DURATION: &str = "a duration such as 30s, 90 min, 1h 30m or 1d";
 
 pub const SETTINGS: &[Setting] = &[
@@ -72,6 +76,19 @@ pub const SETTINGS: &[Setting] = &[
         unless("none", text, |query| Ok(query.to_owned())).map(|v| s.wait_for = v)
     })
     .up_to(4096),
+    setting("domain", INHERITED, "the key of a label on hosts or Machines, failure-domain, or none", "none", |s, text| {
+        unless("none", text, str::parse).map(|v| s.domain = v)
+    })
+    .up_to(317),
+    setting("rank", SERVER, "an integer; lower goes first", "0", |s, text| integer(text).map(|v| s.rank = v)),
+    setting(
+        "keep",
+        SERVER,
+        "forever; until and a date with a zone, such as until 2027-01-08 Europe/Paris or until 2027-01-08 18:00 UTC; or none",
+        "none",
+        |s, text| unless("none", text, keep).map(|v| s.keep = v),
+    )
+    .up_to(128),
     setting("deadline", INHERITED, DURATION, "2h", |s, text| parse_duration(text).map(|v| s.deadline = v)),
     setting(
         "forgive",
@@ -118,7 +135,7 @@ pub(super) fn apply(settings: &mut Settings, place: Place, name: &str, value: &s
             Place::Machine => Ok(()),
             // This one only earns a warning: see `idle_on_cluster`.
             Place::Cluster if name == "enabled" => Ok(()),
-            Place::Cluster | Place::Pool => Err(format!("belongs on the {}", setting.places[0])),
+            Place::Cluster | Place::Pool | Place::Host => Err(format!("belongs on the {}", setting.places[0])),
         };
     }
     // A value that was taken from a file may begin with its byte-order mark.
@@ -130,9 +147,11 @@ pub(super) fn apply(settings: &mut Settings, place: Place, name: &str, value: &s
     } else {
         (setting.read)(settings, value)
     };
-    if outcome.is_err() && name == "forgive" {
-        // What cannot be read must not cost a Machine.
-        settings.forgive = Some(Forgive::Forever);
+    // What cannot be read must not cost a Machine.
+    match name {
+        "forgive" if outcome.is_err() => settings.forgive = Some(Forgive::Forever),
+        "keep" if outcome.is_err() => settings.keep = Some(Timestamp::MAX),
+        _ => {}
     }
     outcome.map_err(|cause| {
         let cause = if cause.is_empty() { cause } else { format!(" ({cause})") };
@@ -146,6 +165,7 @@ impl fmt::Display for Place {
             Self::Cluster => "Cluster",
             Self::Pool => "MachineDeployment",
             Self::Machine => "Machine",
+            Self::Host => "host",
         })
     }
 }

@@ -3,20 +3,22 @@
 mod catalogue;
 mod duration;
 mod mistake;
+mod moment;
 mod values;
 mod window;
 
 use std::collections::BTreeSet;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 pub use catalogue::{Place, SETTINGS, Setting};
 pub use duration::parse_duration;
 pub use mistake::Mistake;
-pub use values::{Budget, Forgive, Replace, Skip};
+pub use moment::parse_end;
+pub use values::{Budget, DomainKey, Forgive, Replace, Skip};
 pub use window::Window;
 
-use crate::model::{Annotations, Cluster, Machine, Pool};
+use crate::model::{Annotations, Cluster, Host, Machine, Pool};
 use crate::names::{self, HOLD_PREFIX, PREFIX};
 use crate::text::{plain, some_of};
 
@@ -33,6 +35,11 @@ pub struct Settings {
     pub approved: Option<u64>,
     pub soak: Option<SignedDuration>,
     pub wait_for: Option<String>,
+    pub domain: Option<DomainKey>,
+    /// This and `keep` are a server's own: see [`Self::of_server`].
+    pub rank: i32,
+    /// When it ends; `Timestamp::MAX` if it never does.
+    pub keep: Option<Timestamp>,
     pub deadline: SignedDuration,
     pub forgive: Option<Forgive>,
     pub skip: Skip,
@@ -52,6 +59,9 @@ impl Default for Settings {
             approved: None,
             soak: None,
             wait_for: None,
+            domain: None,
+            rank: 0,
+            keep: None,
             deadline: SignedDuration::from_hours(2),
             forgive: None,
             skip: Skip::default(),
@@ -79,6 +89,25 @@ impl Settings {
     /// The forgiveness that applies to one of the pool's Machines.
     pub fn forgive_for(&self, machine: &Machine) -> Option<Forgive> {
         if machine.annotations.contains_key(names::FORGIVE) { Self::of_machine(machine).forgive } else { self.forgive }
+    }
+
+    /// A Machine's own settings, laid over its host's.
+    pub fn of_server(machine: &Machine, host: Option<&Host>) -> Self {
+        let mut settings = host.map(Self::of_host).unwrap_or_default();
+        settings.read(Place::Machine, &machine.name, &machine.annotations);
+        settings
+    }
+
+    pub fn of_host(host: &Host) -> Self {
+        let mut settings = Self::default();
+        settings.read(Place::Host, &host.name, &host.annotations);
+        // Ignored, it would protect nothing.
+        for (key, value) in host.annotations.iter().filter(|(key, _)| key.starts_with(HOLD_PREFIX)) {
+            let (key, value) = (key.as_str().into(), value.as_str().into());
+            let fault = format!("belongs on the Machine; a host takes {}", names::KEEP);
+            settings.mistakes.push(Mistake { place: Place::Host, object: host.name.clone(), key, value, fault });
+        }
+        settings
     }
 
     fn of_machine(machine: &Machine) -> Self {

@@ -116,7 +116,11 @@ fn what_is_unreadable_or_ambiguous_names_the_key_the_cause_and_the_forms() {
 #[test]
 fn every_setting_has_a_length_limit() {
     for setting in SETTINGS {
-        let problem = read_one(setting.name, &"1".repeat(setting.max_length + 1)).told();
+        let value = "1".repeat(setting.max_length + 1);
+        let problem = match setting.places[0] {
+            Place::Machine => on_server(&[(setting.name, &value)], &[]).told(),
+            _ => read_one(setting.name, &value).told(),
+        };
         assert!(problem.contains(&format!("longer than {} bytes", setting.max_length)), "{problem}");
     }
 }
@@ -129,7 +133,7 @@ fn a_misspelt_or_misplaced_key_is_a_problem() {
     assert!(problem(&[], &[("max-unavailable", "1")]).ends_with("workers belongs on the Cluster"));
     assert!(problem(&[("approved", "2")], &[]).ends_with("belongs on the MachineDeployment"));
     let on_machine = |settings| Settings::default().for_pool(&pool(&[], settings)).told();
-    assert!(on_machine(&[("forgiv", "1h")]).ends_with("a Machine takes forgive"));
+    assert!(on_machine(&[("forgiv", "1h")]).ends_with("a Machine takes rank, keep, forgive"));
     assert_eq!(on_machine(&[("enabled", "true"), ("soak", "1h")]), "", "ClusterClass makes such copies");
 }
 
@@ -263,4 +267,52 @@ impl Settings {
     fn told(&self) -> String {
         self.mistakes.iter().map(ToString::to_string).collect()
     }
+}
+
+fn on_server(of_machine: &[(&str, &str)], of_host: &[(&str, &str)]) -> Settings {
+    let ours = |all: &[(&str, &str)]| {
+        all.iter().map(|(name, value)| (format!("{PREFIX}{name}"), (*value).to_owned())).collect()
+    };
+    let host = Host { name: "h".into(), annotations: ours(of_host), ..Host::default() };
+    Settings::of_server(&Machine { annotations: ours(of_machine), ..Machine::default() }, Some(&host))
+}
+
+#[test]
+fn a_keep_lasts_through_the_day_that_it_names() {
+    for (typed, end) in [
+        ("until 2027-01-08 Europe/Paris", "2027-01-08T23:00:00Z"),
+        (" Until  2027-1-8   europe/paris\r\n", "2027-01-08T23:00:00Z"),
+        ("until 2027-01-08 18:00 UTC", "2027-01-08T18:00:00Z"),
+        ("until 2027-01-08T18:00 Asia/Tokyo", "2027-01-08T09:00:00Z"),
+        ("until 2027-01-08T18:00:00+01:00", "2027-01-08T17:00:00Z"),
+        ("until 2027-10-31 02:30 Europe/Paris", "2027-10-31T01:30:00Z"),
+    ] {
+        let settings = on_server(&[("keep", typed)], &[]);
+        assert_eq!((settings.keep, settings.told()), (end.parse().ok(), String::new()), "{typed}");
+    }
+}
+
+#[test]
+fn a_keep_that_cannot_be_read_keeps_and_says_why() {
+    for (typed, cause) in [
+        ("until 2027-01-08", "it has no time zone"),
+        ("until 2027-01-08 18:00", "it has no time zone"),
+        ("until 2027-01-08 CET", "is ambiguous"),
+        ("until 08-01-27 UTC", "is no date"),
+        ("until 2027-02-30 UTC", "is no date"),
+        ("true", "write forever"),
+        ("", "it is empty"),
+    ] {
+        let settings = on_server(&[], &[("keep", typed)]);
+        assert_eq!(settings.keep, Some(Timestamp::MAX), "{typed}");
+        assert!(settings.told().contains("on host h") && settings.told().contains(cause), "{}", settings.told());
+    }
+}
+
+#[test]
+fn a_machine_counts_before_its_host() {
+    let host = [("rank", "2"), ("keep", "Forever")];
+    let read = |of_machine| Some(on_server(of_machine, &host)).map(|settings| (settings.rank, settings.keep));
+    assert_eq!(read(&[]), Some((2, Some(Timestamp::MAX))));
+    assert_eq!(read(&[("rank", "-1"), ("keep", "none")]), Some((-1, None)));
 }

@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use super::parse_duration;
+use super::{parse_duration, parse_end};
 use crate::text::plain;
 
 /// How many of a Cluster's workers may be missing at once.
@@ -25,6 +25,15 @@ pub enum Replace {
 pub enum Forgive {
     For(SignedDuration),
     Forever,
+}
+
+/// What says in which domain a Machine stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DomainKey {
+    /// Its `spec.failureDomain`.
+    FailureDomain,
+    /// This label of its host, or else its own.
+    Label(String),
 }
 
 /// The gates that an operator has switched off.
@@ -92,6 +101,22 @@ impl FromStr for Forgive {
     }
 }
 
+impl FromStr for DomainKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if matches!(letters(text).as_str(), "failuredomain" | "spec.failuredomain") {
+            Ok(Self::FailureDomain)
+        } else if text.contains('=') {
+            Err("it has a value, and only the key is wanted".to_owned())
+        } else if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
+            Ok(Self::Label(text.to_owned()))
+        } else {
+            Err(String::new())
+        }
+    }
+}
+
 impl FromStr for Skip {
     type Err = String;
 
@@ -113,6 +138,15 @@ impl FromStr for Skip {
 /// Reads a value, unless it is the word by which a pool turns off what its Cluster sets.
 pub(super) fn unless<T>(off: &str, text: &str, read: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
     if text.eq_ignore_ascii_case(off) { Ok(None) } else { read(text).map(Some) }
+}
+
+/// When a `keep` ends.
+pub(super) fn keep(text: &str) -> Result<Timestamp, String> {
+    match text.split_once(char::is_whitespace) {
+        None if text.eq_ignore_ascii_case("forever") => Ok(Timestamp::MAX),
+        Some((word, end)) if word.eq_ignore_ascii_case("until") => parse_end(end.trim()),
+        _ => Err(String::new()),
+    }
 }
 
 pub(super) fn integer<T: FromStr>(text: &str) -> Result<T, String> {

@@ -7,6 +7,7 @@ use jiff::civil::{DateTime, Time, Weekday};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, ToSpan, Zoned};
 
+use super::moment::{time_of_day, time_zone};
 use crate::text::plain;
 
 /// One or more weekly spans. It is open while any of them is.
@@ -98,20 +99,6 @@ impl FromStr for WeeklySpan {
     }
 }
 
-fn time_zone(name: &str) -> Result<TimeZone, String> {
-    if name.starts_with(|c: char| c.is_ascii_digit()) {
-        return Err("it has no time zone".to_owned());
-    }
-    // The database has EST, but with no summer time; and its Etc/GMT+2 is two hours behind.
-    let capitals = name.to_ascii_uppercase();
-    let is_abbreviation = (3..=4).contains(&name.len()) && capitals.ends_with('T') && capitals != "GMT";
-    if is_abbreviation || capitals.starts_with("ETC/GMT") {
-        return Err(format!("the zone \"{}\" is ambiguous; name a place, or UTC", plain(name)));
-    }
-    let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
-    zone.ok_or_else(|| format!("\"{}\" is no time zone", plain(name)))
-}
-
 fn weekdays(text: &str) -> Result<Vec<Weekday>, String> {
     let text = text.split('-').map(str::trim).collect::<Vec<_>>().join("-");
     let mut days = Vec::new();
@@ -128,14 +115,6 @@ fn weekday(text: &str) -> Result<Weekday, String> {
     let mut week = Weekday::Monday.cycle_forward().take(7);
     week.find(|day| typed.len() >= 2 && format!("{day:?}s").to_ascii_lowercase().starts_with(&typed))
         .ok_or_else(|| format!("\"{}\" is no day", plain(text)))
-}
-
-fn time_of_day(text: &str) -> Result<Time, String> {
-    let text = text.trim();
-    // "9:3" could be 9:03 or 9:30.
-    let has_minutes = text.split_once(':').is_some_and(|(_, minutes)| minutes.len() == 2);
-    let time = Time::strptime("%H:%M", text).ok().filter(|_| has_minutes);
-    time.ok_or_else(|| format!("\"{}\" is no time from 00:00 to 23:59", plain(text)))
 }
 
 impl fmt::Display for Window {

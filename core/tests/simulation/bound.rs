@@ -3,21 +3,21 @@
 use fastrand::Rng;
 use jiff::SignedDuration;
 use pacer_core::forecast::{Forecast, Pacing, forecast};
-use pacer_core::model::Site;
+use pacer_core::model::{Site, State};
 
-use crate::sites::{Builder, OLD, START, TIMES, images, set};
+use crate::sites::{Builder, OLD, RACK, START, TIMES, images, set};
 
 #[derive(Debug)]
-struct Shape {
+pub struct Shape {
     /// Replicas, maxSurge and maxUnavailable.
-    pools: Vec<(u32, u32, u32)>,
-    budget: u32,
-    spares: u32,
+    pub pools: Vec<(u32, u32, u32)>,
+    pub budget: u32,
+    pub spares: u32,
 }
 
 impl Shape {
     /// Uneven pools on about this many hosts. Each either surges or deletes first.
-    fn random(dice: &mut Rng, hosts: u32) -> Self {
+    pub fn random(dice: &mut Rng, hosts: u32) -> Self {
         let surging_in_four = [0, 4, 1, 2, 3][dice.usize(..5)];
         let (mut pools, mut left) = (Vec::new(), hosts);
         while left > 0 {
@@ -31,7 +31,7 @@ impl Shape {
         Self { pools, budget: limit(), spares: limit() }
     }
 
-    fn site(&self) -> Site {
+    pub fn site(&self) -> Site {
         let empty = Builder::new().on_cluster("max-unavailable", self.budget).spares(self.spares);
         self.pools
             .iter()
@@ -58,28 +58,50 @@ fn hours(forecast: &Forecast) -> f64 {
     forecast.finish().unwrap().duration_since(START).as_secs_f64() / 3600.0
 }
 
-/// The misses are pools that rebuild several Machines at once, and whose rebuilds fall out of step.
+/// `SITES=7` tries other sites.
 #[test]
-fn nearly_every_upgrade_takes_at_most_five_percent_longer_than_the_bound() {
-    let mut dice = Rng::with_seed(1);
+fn every_upgrade_takes_at_most_five_percent_longer_than_the_bound() {
+    let mut dice = dice();
     let mut ratios = Vec::new();
     for (hosts, sites) in [(3, 160), (8, 320), (20, 320), (60, 160), (200, 48), (500, 32)] {
         for _ in 0..sites {
             let shape = Shape::random(&mut dice, hosts);
             let ratio = hours(&upgrade(&shape.site(), Pacing::Paced)) * 3600.0 / shape.bound().as_secs_f64();
-            let is_serial = shape.pools.iter().all(|(_, surge, unavailable)| surge + unavailable == 1);
-            let most = if is_serial { 1.05 } else { 1.1 };
-            assert!((1.0..=most).contains(&ratio), "{ratio:.3} times the bound for {shape:?}");
-            if ratio > 1.05 {
-                println!("{ratio:.3} for {shape:?}");
-            }
+            assert!((1.0..=1.05).contains(&ratio), "{ratio:.3} times the bound for {shape:?}");
             ratios.push(ratio);
         }
     }
     ratios.sort_by(f64::total_cmp);
-    let (sites, misses) = (ratios.len(), ratios.iter().filter(|ratio| **ratio > 1.05).count());
-    println!("{sites} sites: median {:.3}, {misses} above 1.05, at worst {:.3}", ratios[sites / 2], ratios[sites - 1]);
-    assert!(misses * 100 <= sites);
+    let sites = ratios.len();
+    println!("{sites} sites: median {:.3}, at worst {:.3}", ratios[sites / 2], ratios[sites - 1]);
+}
+
+pub fn dice() -> Rng {
+    Rng::with_seed(std::env::var("SITES").map_or(1, |seed| seed.parse().unwrap()))
+}
+
+/// The closest peer offers only one node at a time.
+#[test]
+fn three_racks_of_five_take_three_rounds() {
+    let storage = || Builder::new().pool(15, 0, 5).on_pool("wait-for", "healthy").racks(3);
+    let (by_rack, by_node) = (storage().on_pool("domain", RACK).site, storage().on_cluster("max-unavailable", 1).site);
+    let [racks, nodes] = [&by_rack, &by_node].map(|site| upgrade(site, Pacing::Paced));
+    println!(
+        "rack by rack {:.2} h, node by node {:.2} h: {:.2} times",
+        hours(&racks),
+        hours(&nodes),
+        hours(&nodes) / hours(&racks)
+    );
+    assert!(hours(&nodes) >= 4.0 * hours(&racks));
+
+    let old = &by_rack.clusters[0].pools[0].sets[0].machines;
+    let rack = |name: &str| Some(&old.iter().find(|m| m.name == name)?.host(&by_rack.hosts)?.labels[RACK]);
+    let lane = &racks.lanes[0];
+    let removals: Vec<_> = lane.machines.iter().filter(|span| span.what.state == State::Draining).collect();
+    for pair in removals.windows(2).filter(|pair| rack(&pair[0].what.name) != rack(&pair[1].what.name)) {
+        let is_whole = |(at, down): &(_, u32)| *down == 0 && (pair[0].from..=pair[1].from).contains(at);
+        assert!(lane.down.iter().any(is_whole), "{pair:?}");
+    }
 }
 
 /// Such a pool can run the halves of one rebuild side by side, so the bound has no whole rounds.

@@ -7,3 +7,4 @@ mod manager;
 mod model_check;
 mod seeded;
 mod sites;
+mod uneven;

@@ -10,6 +10,7 @@ use pacer_core::names::PREFIX;
 
 /// Monday 2 March 2026, 12:00 UTC.
 pub const START: Timestamp = Timestamp::constant(1_772_452_800, 0);
+pub const RACK: &str = "rack";
 pub const OLD: &str = "v1.33.0";
 pub const NEW: &str = "v1.34.0";
 /// A rebuild of 20 minutes.
@@ -94,6 +95,14 @@ impl Builder {
 
     pub fn on_cluster(mut self, setting: &str, value: impl ToString) -> Self {
         set(&mut self.last_cluster().annotations, setting, value);
+        self
+    }
+
+    /// Deals all the hosts so far into racks, in turn, so that no order by name follows a rack.
+    pub fn racks(mut self, racks: usize) -> Self {
+        for (host, rack) in self.site.hosts.iter_mut().zip(('a'..).take(racks).cycle()) {
+            host.labels.insert(RACK.into(), rack.into());
+        }
         self
     }
 

@@ -5,6 +5,7 @@ mod metal3;
 pub mod selector;
 mod tinkerbell;
 
+use kube::api::ApiResource;
 use pacer_core::model::{Claim, Host, HostFault, Provider};
 
 use super::kind::Kind;
@@ -38,6 +39,11 @@ pub fn host_kinds() -> impl Iterator<Item = Kind> {
     all().map(|inventory| inventory.host_kind().0)
 }
 
+pub fn host_resource(provider: Provider) -> Option<ApiResource> {
+    let (kind, version) = all().find(|inventory| inventory.provider() == provider)?.host_kind();
+    Some(kind.resource_at(version))
+}
+
 pub fn with_template(kind: &Kind) -> Option<&'static dyn Inventory> {
     all().find(|inventory| inventory.template_kind() == *kind)
 }
@@ -58,6 +64,7 @@ fn plain_host(provider: Provider, object: &Object) -> Host {
         namespace: object.namespace().to_owned(),
         name: object.name().to_owned(),
         labels: object.metadata.labels.clone().unwrap_or_default(),
+        annotations: object.our_annotations(),
         fault: object.deleting_since().map(|_| HostFault::Deleting),
         ..Host::default()
     }

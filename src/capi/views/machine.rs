@@ -46,6 +46,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         resource_version: String::new(),
         labels: object.metadata.labels.clone().unwrap_or_default(),
         annotations: object.our_annotations(),
+        failure_domain: object.text("spec.failureDomain")?,
         created,
         deleting_since: object.deleting_since(),
         available_since: conditions.since("Available", "True"),

@@ -3,6 +3,7 @@
 use pacer_core::marks::Marks;
 use pacer_core::model::{DeletionOrder, MachineSet, Template};
 use pacer_core::names;
+use pacer_core::removed::Removed;
 use serde::{Deserialize, Serialize};
 
 use super::template::skipped_checks;
@@ -31,6 +32,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         revision: revision.map_err(|cause| Undecodable::at(names::REVISION, cause))?,
         replicas: if object.deleting_since().is_some() { 0 } else { object.require("spec.replicas")? },
         marks: Marks::read(|key| object.annotation(key)),
+        removed: Removed::read(object.annotation(names::REMOVED)),
         enabled: names::is_enabled(object.annotation(names::ENABLED)),
         paused: object.is_paused_by_annotation(),
         moves_machines: object.annotation(names::MOVE_MACHINES).is_some_and(|target| !target.is_empty()),

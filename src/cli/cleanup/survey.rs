@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::traces;
 use crate::capi::PAGE_SIZE;
 use crate::capi::call::call;
-use crate::capi::{Kind, kind};
+use crate::capi::{Kind, inventory, kind};
 use crate::cli::connection::Connection;
 
 /// Cluster API copies annotations down this list, so each is cleaned before those that it would mark again.
@@ -79,12 +79,19 @@ pub fn rollouts(site: &Site) -> Vec<Rollout> {
 /// The objects that bear our annotations or conditions.
 pub async fn marked(connection: &Connection) -> Result<Vec<Found>> {
     let mut marked = Vec::new();
-    for kind in MARKED {
-        let (client, resource) = (&connection.client, kind.resource());
+    let hosts = inventory::all().filter_map(|inventory| inventory::host_resource(inventory.provider()));
+    for (resource, is_optional) in
+        MARKED.map(|kind| (kind.resource(), false)).into_iter().chain(hosts.map(|hosts| (hosts, true)))
+    {
+        let client = &connection.client;
         let api = api(client, connection.namespace.as_deref(), &resource);
         let mut params = ListParams::default().limit(PAGE_SIZE);
         loop {
-            let page = call(api.list(&params)).await.with_context(|| format!("cannot list {}", resource.plural))?;
+            let page = match call(api.list(&params)).await {
+                // That provider is not installed, or its hosts are not this user's.
+                Err(error) if is_optional && matches!(error.code(), Some(403 | 404)) => break,
+                page => page.with_context(|| format!("cannot list {}", resource.plural))?,
+            };
             for object in &page.items {
                 let json = serde_json::to_value(object)?;
                 let (annotations, conditions) = (traces::annotations(&json), traces::conditions(&json));

@@ -5,6 +5,7 @@ use pacer_core::text::plain;
 use serde::Serialize;
 
 use crate::cli::page::harmless;
+use crate::cli::status::document::Server;
 use crate::cli::times::Times;
 use crate::manifests::Id;
 use crate::manifests::fields::Difference;
@@ -116,6 +117,27 @@ pub struct Lane {
     pub obstacle: Option<Obstacle>,
     /// In order, and without overlap.
     pub spans: Vec<Span>,
+    /// In order.
+    pub domains: Vec<DomainSpan>,
+    /// Only under `--machines`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<Turn>,
+    pub kept: Vec<Server>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DomainSpan {
+    pub domain: String,
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+/// When a Machine is drained, or updated in place.
+#[derive(Debug, Serialize)]
+pub struct Turn {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub server: Server,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -177,6 +199,11 @@ pub fn namespace(name: &str) -> String {
 }
 
 impl Plan {
+    pub fn without_machines(mut self) -> Self {
+        self.lanes.iter_mut().for_each(|lane| lane.machines.clear());
+        self
+    }
+
     /// Whether all that it could say is that nothing changes, and that on a guess.
     pub fn is_inconclusive(&self) -> bool {
         self.paced.finish.is_some() && !self.findings.doubts.is_empty() && !self.lanes.iter().any(Lane::moves)

@@ -11,6 +11,7 @@ mod live;
 mod markdown;
 mod objects;
 mod offline;
+mod order;
 mod problems;
 mod proposal;
 mod prune;
@@ -67,6 +68,9 @@ pub struct Plan {
     /// The manager's own --max-rebuilds; 0 for no limit
     #[arg(long, value_name = "COUNT", default_value = "0")]
     max_rebuilds: u32,
+    /// Also list the Machines in the order in which they go
+    #[arg(long)]
+    machines: bool,
     /// Also draw the timeline into this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
@@ -122,6 +126,7 @@ impl Plan {
         let mut proposal = proposal::propose(present, &inputs, self.prune, start)?;
         proposal.site.max_rebuilds = Some(self.max_rebuilds).filter(|limit| *limit > 0);
         let (plan, zone) = (report::plan(proposal, self.times, start), TimeZone::system());
+        let plan = if self.machines { plan } else { plan.without_machines() };
         if let Some(file) = &self.svg {
             std::fs::write(file, svg::draw(&plan, &zone))
                 .with_context(|| format!("cannot write {}", file.display()))?;

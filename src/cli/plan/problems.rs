@@ -2,7 +2,7 @@
 
 use pacer_core::forecast::{Forecast, Group};
 use pacer_core::model::Site;
-use pacer_core::settings::Settings;
+use pacer_core::plan::mistakes;
 use pacer_core::version::Version;
 
 use super::change::Changed;
@@ -61,11 +61,10 @@ fn version_step(id: &Id, old: &Object, new: &Object) -> Option<(&'static str, St
 /// An invalid setting holds a pool's next rollout, even if it has none now.
 pub fn of_settings(site: &Site, forecast: &Forecast, findings: &mut Findings) {
     for (index, cluster) in site.clusters.iter().enumerate() {
-        let defaults = Settings::of_cluster(cluster);
         let is_stopped =
             |position| forecast.lane(Group::Pool((index, position))).is_some_and(|lane| lane.obstacle.is_some());
         let pools = || cluster.pools.iter().enumerate().filter(|(_, pool)| pool.is_enabled());
-        let problems = |pool| defaults.for_pool(pool).mistakes.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let problems = |pool| mistakes(site, cluster, pool).iter().map(ToString::to_string).collect::<Vec<_>>();
         // Those of a pool that is stopped are told as its obstacle, and have a remedy.
         let mut told: Vec<_> =
             pools().filter(|(position, _)| is_stopped(*position)).flat_map(|(_, pool)| problems(pool)).collect();

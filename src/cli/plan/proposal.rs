@@ -55,6 +55,7 @@ pub fn propose(mut present: Present, inputs: &[Input], prune: Option<Prune>, sta
     if is_offline {
         findings.notes.extend(hosts::assume_enough(&mut site));
         findings.notes.extend(hosts::assume_seats(&mut site, &changed));
+        findings.notes.extend(super::order::assume_domains(&mut site));
     }
     hosts::check_removed(&site, &changed, &mut findings);
 

@@ -49,6 +49,7 @@ pub fn render(plan: &Plan, zone: &TimeZone) -> Vec<String> {
         page.line(2).text(DIM, "The time that you take to approve comes on top.");
     }
     obstacles(&mut page, plan);
+    machines(&mut page, plan, zone);
     list(&mut page, "Not sure", &plan.findings.doubts);
     if plan.has_timeline() {
         figures(&mut page, plan);
@@ -95,7 +96,12 @@ fn chart(page: &mut Page, plan: &Plan, clusters: &[&[Lane]], axis: &Axis) {
         if clusters.len() > 1 {
             page.line(0).text(DIM, &lanes[0].home());
         }
-        lanes.iter().filter(|lane| lane.moves()).for_each(|lane| row(page, BOLD, &lane.label, &bar(plan, lane, axis)));
+        for lane in lanes.iter().filter(|lane| lane.moves()) {
+            row(page, BOLD, &lane.label, &bar(plan, lane, axis));
+            if !lane.domains.is_empty() {
+                row(page, DIM, "in domain", &domains(lane, axis));
+            }
+        }
     }
     row(page, PLAIN, "Workers down", &levels(&plan.paced, axis, WAITING));
     row(page, DIM, "Cluster API alone", &levels(&plan.cluster_api_alone, axis, DIM));
@@ -130,6 +136,28 @@ fn bar(plan: &Plan, lane: &Lane, axis: &Axis) -> Vec<Cell> {
         cells[lane.spans.last().map_or(0, |last| axis.position(last.to))] = BLOCKED;
     }
     cells
+}
+
+/// A later name covers an earlier one that is too long for its time.
+fn domains(lane: &Lane, axis: &Axis) -> Vec<Cell> {
+    let mut cells = vec![BLANK; axis.width + 1];
+    for span in &lane.domains {
+        let label = ['╵'].into_iter().chain(span.domain.chars()).chain(std::iter::repeat(' '));
+        cells[axis.position(span.from)..].iter_mut().zip(label).for_each(|(cell, c)| *cell = (DIM, c));
+    }
+    cells
+}
+
+fn machines(page: &mut Page, plan: &Plan, zone: &TimeZone) {
+    let mut turns: Vec<_> = plan.lanes.iter().flat_map(|lane| &lane.machines).collect();
+    turns.sort_by_key(|turn| turn.at);
+    if !turns.is_empty() {
+        page.line(0).line(0).text(BOLD, "Machines, in order");
+    }
+    for turn in turns {
+        let at = turn.at.to_zoned(zone.clone()).strftime("%a %-d %b %H:%M").to_string();
+        page.line(2).text(DIM, &at).tab(CHART).text(PLAIN, &turn.server.to_string());
+    }
 }
 
 fn levels(outcome: &Outcome, axis: &Axis, style: Style) -> Vec<Cell> {

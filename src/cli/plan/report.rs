@@ -6,6 +6,7 @@ use std::mem::take;
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast::{self, Forecast, Group, MachineSpan, Pacing, forecast_with_topologies};
 use pacer_core::model::{Site, State};
+use pacer_core::plan::Servers;
 use pacer_core::settings::{self, Settings};
 use pacer_core::text::{plain, some_of};
 use pacer_core::version::Version;
@@ -13,7 +14,7 @@ use pacer_core::version::Version;
 use super::causes::Change;
 use super::document::{Approval, Lane, Level, Obstacle, Outcome, Plan, Span, namespace};
 use super::proposal::Proposal;
-use super::{problems, remedy, standalone};
+use super::{order, problems, remedy, standalone};
 use crate::cli::output::API_VERSION;
 use crate::cli::page::harmless;
 use crate::cli::times::{Flags, Times, whole_second};
@@ -43,6 +44,7 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
         let mut seen = BTreeSet::new();
         *sentences = sentences.iter().map(|text| harmless(text)).filter(|text| seen.insert(text.clone())).collect();
     }
+    let servers = pacer_core::plan::servers(site, start);
     // No remedy for a lane would get past a problem.
     let is_sound = findings.problems.is_empty();
     Plan {
@@ -51,7 +53,7 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
         start,
         paced: Outcome { finish: paced.finish().filter(|_| is_sound).map(whole_second), ..outcome(proposal, &paced) },
         cluster_api_alone: outcome(proposal, &alone),
-        lanes: lanes.into_iter().map(|forecast| lane(proposal, forecast)).collect(),
+        lanes: lanes.into_iter().map(|forecast| lane(proposal, forecast, &servers)).collect(),
         approvals: paced.approvals.iter().filter(|_| is_sound).map(approval).collect(),
         remedies: if is_sound { remedy::find(proposal, times.for_forecast(), &paced) } else { Vec::new() },
         times,
@@ -95,7 +97,7 @@ fn down(proposal: &Proposal, lane: &forecast::Lane) -> impl Iterator<Item = (Tim
     })
 }
 
-fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
+fn lane(proposal: &Proposal, lane: &forecast::Lane, servers: &[Vec<Servers>]) -> Lane {
     let cluster = &proposal.site.clusters[lane.group.cluster()];
     let (kind, name, paced) = match (lane.group, &cluster.control_plane) {
         (Group::Pool((_, pool)), _) => {
@@ -112,7 +114,15 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane) -> Lane {
         matches!(lane.group, Group::ControlPlane(_)) && cluster.pools.iter().any(|pool| pool.name == name);
     let is_under_way = lane.group == Group::ControlPlane(lane.group.cluster())
         && cluster.control_plane.as_ref().is_some_and(|plane| plane.rolling.is_some());
+    let servers =
+        if let Group::Pool((cluster, pool)) = lane.group { &servers[cluster][pool] } else { &Servers::default() };
+    let machines = order::turns(lane, servers);
+    let is_left = |name: &String| machines.iter().all(|turn| turn.server.name != *name);
+    let kept = servers.all.iter().filter(|server| paced && server.kept_until.is_some() && is_left(&server.machine));
     Lane {
+        kept: kept.map(Into::into).collect(),
+        domains: if paced { order::domains(lane, &machines) } else { Vec::new() },
+        machines,
         namespace: namespace(&cluster.namespace),
         cluster: plain(&cluster.name),
         kind: plain(kind),

@@ -173,6 +173,13 @@ impl Picture {
                 .push(format!(r#"<path d="M{x} {top}m3 4l12 12m0-12l-12 12" stroke="{BAD}" stroke-width="3"/>"#));
         }
         self.y += ROW;
+        for span in &lane.domains {
+            let (from, width) = (axis.position(span.from), axis.position(span.to) - axis.position(span.from));
+            self.rectangle((CHART + from, self.y - 2), (1, 12), FAINT);
+            let name: String = span.domain.chars().take(width / CHARACTER).collect();
+            self.text((CHART + from + 4, self.y + 8), FAINT, r#"font-size="11""#, &name);
+        }
+        self.y += if lane.domains.is_empty() { 0 } else { 12 };
     }
 
     fn diamond(&mut self, x: usize, y: usize) {

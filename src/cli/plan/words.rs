@@ -28,6 +28,9 @@ pub fn waits_for(reason: &str) -> &'static str {
         "WaitingForPool" => "order",
         "OutsideWindow" => "window",
         "AwaitingApproval" => "approval",
+        "Kept" => "keep",
+        "OtherDomainDown" => "domain",
+        "WaitingForRank" => "rank",
         "Soaking" => "soak",
         "GateClosed" => "wait-for",
         "BudgetSpent" => "budget",
@@ -86,7 +89,8 @@ pub fn headline(lane: &Lane) -> String {
 /// What is to be said of a lane beside the fields that change.
 pub fn remarks(lane: &Lane) -> impl Iterator<Item = String> {
     let steps = (!lane.steps.is_empty()).then(|| format!("in steps: {}", lane.steps.join(", ")));
-    steps.into_iter().chain(lane.doubt.iter().map(|why| format!("not sure: {why}")))
+    let kept = lane.kept.iter().filter(|_| lane.rolls).map(|server| format!("kept: {server}"));
+    steps.into_iter().chain(kept).chain(lane.doubt.iter().map(|why| format!("not sure: {why}")))
 }
 
 pub fn edit(difference: &Difference) -> String {

@@ -1,8 +1,11 @@
 //! What `status` knows. These types are its `-o json` and `-o yaml`: add to them, but never rename.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use pacer_core::model::{State as MachineState, count};
-use pacer_core::plan::Reason;
+use pacer_core::plan::{self, Reason};
+use pacer_core::text::plain;
 use serde::Serialize;
 
 use crate::cli::lease::Manager;
@@ -76,6 +79,28 @@ pub struct Pool {
     pub spare_hosts: Option<u32>,
     pub holds: Vec<Hold>,
     pub machines: Vec<Machine>,
+    /// Among all the pools that share its `domain`.
+    pub domains_out: Vec<String>,
+    /// The old Machine that would go first as things stand.
+    pub next: Option<Server>,
+    /// The new Machines, while their revision awaits approval.
+    pub canaries: Vec<Server>,
+    pub kept: Vec<Server>,
+    /// All but the kept Machines are replaced, which counts as finished.
+    pub only_kept_left: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Server {
+    pub name: String,
+    pub node: Option<String>,
+    pub host: Option<String>,
+    pub domain: Option<String>,
+    pub rank: i32,
+    /// Only where a `keep` has an end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -129,7 +154,36 @@ pub enum Stage {
     NotAvailable,
 }
 
+impl From<&plan::Server> for Server {
+    fn from(server: &plan::Server) -> Self {
+        let [node, host, domain] = [&server.node, &server.host, &server.domain].map(|name| name.as_deref().map(plain));
+        let kept_until = server.kept_until.filter(|until| *until != Timestamp::MAX);
+        Self { name: plain(&server.machine), node, host, domain, rank: server.rank, kept_until }
+    }
+}
+
+/// "db-x2k8p on rack2-07, Node db-3, domain b, rank 1".
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        let rank = (self.rank != 0).then(|| self.rank.to_string());
+        let until = self.kept_until.map(|until| until.to_string());
+        let facts = [
+            (" on", &self.host),
+            (", Node", &self.node),
+            (", domain", &self.domain),
+            (", rank", &rank),
+            (", until", &until),
+        ];
+        facts.into_iter().try_for_each(|(label, value)| value.iter().try_for_each(|value| write!(f, "{label} {value}")))
+    }
+}
+
 impl Pool {
+    pub fn is_finished(&self) -> bool {
+        self.state == State::UpToDate || (self.state == State::Held && self.only_kept_left)
+    }
+
     pub fn yet_to_be_created(&self) -> u32 {
         self.replicas.saturating_sub(self.available + count(&self.machines))
     }

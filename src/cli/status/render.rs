@@ -1,6 +1,6 @@
 //! The status document as a page of text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::Style;
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use pacer_core::model::State as MachineState;
 use pacer_core::plan::{Nature, Reason};
 use pacer_core::text::{counted, some_of};
 
-use super::document::{Cluster, ControlPlane, Gate, Hold, Machine, Pool, State, Status};
+use super::document::{Cluster, ControlPlane, Gate, Hold, Machine, Pool, Server, State, Status};
 use super::progress::{BAR_CELLS, Progress, headline, plane_progress};
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, age};
 
@@ -63,6 +63,10 @@ impl Renderer {
         let limit = budget.map_or("no budget is set".to_owned(), |budget| format!("the budget allows {budget}"));
         let style = if budget.is_some_and(|budget| workers_down > budget) { BAD } else { PLAIN };
         self.fact("Workers down", style, &format!("{workers_down} of {workers}; {limit}"));
+        let domains: BTreeSet<_> = cluster.pools.iter().flat_map(|pool| &pool.domains_out).collect();
+        if !domains.is_empty() {
+            self.fact("Domain out", if domains.len() > 1 { BAD } else { MOVING }, &some_of(domains));
+        }
         if let Some(spares) = spares(&cluster.pools) {
             self.fact("Spare hosts", PLAIN, &spares);
         }
@@ -150,6 +154,22 @@ impl Renderer {
         if let holes @ 1.. = pool.yet_to_be_created() {
             self.page.line(DETAIL).text(DIM, &format!("+ {} yet to be created", counted(holes, "Machine")));
         }
+        self.servers("  canary", &pool.canaries);
+        self.servers("  next", pool.next.as_slice());
+        self.servers("  kept", &pool.kept);
+    }
+
+    fn servers(&mut self, label: &str, servers: &[Server]) {
+        for server in servers.iter().take(self.most_machines) {
+            self.page.line(DETAIL).text(DIM, label).tab(DETAIL + 10).text(PLAIN, &server.to_string());
+        }
+        self.more(servers.len());
+    }
+
+    fn more(&mut self, all: usize) {
+        if let Some(more @ 1..) = all.checked_sub(self.most_machines) {
+            self.page.line(DETAIL).text(DIM, &format!("and {more} more"));
+        }
     }
 
     fn holds(&mut self, indent: usize, holds: &[Hold], under: &str) {
@@ -170,9 +190,7 @@ impl Renderer {
             page.tab((DETAIL + 23).saturating_sub(age.len())).text(PLAIN, &age);
             page.tab(DETAIL + 25).text(PLAIN, &format!("{}{host}", machine.name));
         }
-        if let Some(more @ 1..) = machines.len().checked_sub(self.most_machines) {
-            self.page.line(DETAIL).text(DIM, &format!("and {more} more"));
-        }
+        self.more(machines.len());
     }
 }
 

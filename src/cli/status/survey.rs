@@ -4,11 +4,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use pacer_core::model::{self, count};
 use pacer_core::names::{self, ENABLED};
-use pacer_core::plan::{self, Figures, Reason};
+use pacer_core::plan::{self, Figures, Reason, Servers};
 use pacer_core::settings::{self, Place, Settings};
 use pacer_core::text::plain;
 
-use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Status};
+use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Server, Status};
 use super::state;
 use crate::capi::Listing;
 use crate::cli::invocation::Invocation;
@@ -47,7 +47,9 @@ impl Status {
             ));
         }
         warnings.extend(own_rights(sight));
-        for (cluster, figures) in site.clusters.iter().zip(plan::figures(site, now)) {
+        for ((cluster, figures), servers) in
+            site.clusters.iter().zip(plan::figures(site, now)).zip(plan::servers(site, now))
+        {
             if only.is_none_or(|(target, _)| std::ptr::eq(target.cluster, cluster)) {
                 let is_shown = |pool: &model::Pool| only.is_none_or(|(_, named)| named.name == pool.name);
                 let survey = Survey { sight, cluster, invocation: question.invocation };
@@ -56,7 +58,7 @@ impl Status {
                         warnings.push(warning);
                     }
                 }
-                clusters.push(survey.cluster(&figures, is_shown));
+                clusters.push(survey.cluster(&figures, &servers, is_shown));
             }
         }
         Ok(Self { api_version: API_VERSION, kind: "Status", manager: sight.manager, warnings, clusters })
@@ -87,15 +89,19 @@ impl Survey<'_> {
         let reason = Reason::InvalidSetting.to_string();
         let silent =
             pools.iter().filter(|pool| pool.is_enabled() && pool.held.as_ref().is_none_or(|h| h.reason != reason));
-        let mistakes = silent.flat_map(|pool| Settings::of_cluster(cluster).for_pool(pool).mistakes);
+        let mistakes = silent.flat_map(|pool| plan::mistakes(&self.sight.site, cluster, pool));
         let all = unreadable.chain(idle).chain(idle_pools).chain(mistakes.map(|mistake| mistake.to_string()));
         all.map(|warning| harmless(&warning)).collect()
     }
 
-    fn cluster(&self, figures: &Figures, is_shown: impl Fn(&model::Pool) -> bool) -> Cluster {
+    fn cluster(&self, figures: &Figures, servers: &[Servers], is_shown: impl Fn(&model::Pool) -> bool) -> Cluster {
         let (cluster, defaults) = (self.cluster, Settings::of_cluster(self.cluster));
-        let mut pools: Vec<_> =
-            cluster.pools.iter().zip(&figures.spare_hosts).filter(|(pool, _)| is_shown(pool)).collect();
+        let mut pools: Vec<_> = cluster
+            .pools
+            .iter()
+            .zip(figures.spare_hosts.iter().zip(servers))
+            .filter(|(pool, _)| is_shown(pool))
+            .collect();
         pools.sort_by_cached_key(|(pool, _)| {
             let settings = defaults.for_pool(pool);
             (settings.group, settings.order)
@@ -110,7 +116,10 @@ impl Survey<'_> {
             budget: figures.budget,
             estimate: None,
             holds: self.holds(|on| on.place == Place::Cluster),
-            pools: pools.into_iter().map(|(pool, spares)| self.pool(pool, &defaults, *spares)).collect(),
+            pools: pools
+                .into_iter()
+                .map(|(pool, (spares, servers))| self.pool(pool, &defaults, *spares, servers))
+                .collect(),
         }
     }
 
@@ -130,7 +139,9 @@ impl Survey<'_> {
         }
     }
 
-    fn pool(&self, pool: &model::Pool, defaults: &Settings, spare_hosts: Option<u32>) -> Pool {
+    fn pool(&self, pool: &model::Pool, defaults: &Settings, spare_hosts: Option<u32>, servers: &Servers) -> Pool {
+        let unpaced = Servers::default();
+        let servers = if pool.is_enabled() { servers } else { &unpaced };
         let revision = pool.new_set().map(|set| set.revision);
         let (state, why) = state::of(self.cluster, pool, &defaults.for_pool(pool), self.sight.manager);
         let awaits_approval =
@@ -164,6 +175,11 @@ impl Survey<'_> {
             spare_hosts,
             holds: self.holds(|on| on.pool.is_some_and(|of| of.name == pool.name)),
             machines: self.machines(self.cluster.states(pool).map(|(_, machine, state)| (machine, state))),
+            domains_out: servers.domains_out.iter().map(|domain| plain(domain)).collect(),
+            next: servers.to_go.first().map(Server::from),
+            canaries: servers.canaries.iter().map(Server::from).collect(),
+            kept: servers.all.iter().filter(|server| server.kept_until.is_some()).map(Server::from).collect(),
+            only_kept_left: servers.has_only_kept_left,
         }
     }
 
@@ -181,7 +197,7 @@ impl Survey<'_> {
     fn machines<'m>(&self, all: impl Iterator<Item = (&'m model::Machine, model::State)>) -> Vec<Machine> {
         let machine = |(machine, state): (&model::Machine, model::State)| Machine {
             name: machine.name.clone(),
-            host: machine.host.and_then(|host| self.sight.site.hosts.get(host)).map(|host| host.name.clone()),
+            host: machine.host(&self.sight.site.hosts).map(|host| host.name.clone()),
             state,
             stage: state.into(),
             since: machine.since(state),

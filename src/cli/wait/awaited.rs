@@ -3,8 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use pacer_core::model::{self, Site};
 use pacer_core::names::ENABLED;
-use pacer_core::plan::Reason;
-use pacer_core::settings::Settings;
+use pacer_core::plan::{self, Reason};
 use pacer_core::text::some_of;
 
 use crate::cli::exit::Exit;
@@ -55,7 +54,7 @@ impl Awaited {
 
     pub fn unfinished(self, status: &Status) -> Vec<String> {
         let planes = self.control_planes(status).filter_map(|(name, plane)| plane.busy.then_some(name));
-        let pools = self.pools(status).filter(|(_, pool)| pool.state != State::UpToDate);
+        let pools = self.pools(status).filter(|(_, pool)| !pool.is_finished());
         planes.chain(pools.map(|(cluster, pool)| name(cluster, pool))).collect()
     }
 
@@ -86,7 +85,9 @@ impl Awaited {
         if all.is_empty() {
             return Some((Exit::Failure, format!("no pool has {ENABLED}=true any more")));
         }
-        self.unfinished(status).is_empty().then(|| (Exit::Success, format!("Finished: {all}.")))
+        let left = self.pools(status).filter(|(_, pool)| pool.only_kept_left).flat_map(|(_, pool)| &pool.kept);
+        let left = left.fold(String::new(), |lines, server| format!("{lines}\nKept: {server}."));
+        self.unfinished(status).is_empty().then(|| (Exit::Success, format!("Finished: {all}.{left}")))
     }
 }
 
@@ -102,7 +103,7 @@ fn fault(shown: &Cluster, pool: &Pool, site: &Site) -> Option<String> {
     if let Some(why) = cluster.not_enforced() {
         return Some(format!("{name} is {}. {why}", Reason::NotEnforced));
     }
-    let mistakes = Settings::of_cluster(cluster).for_pool(paced).mistakes;
+    let mistakes = plan::mistakes(site, cluster, paced);
     mistakes.first().map(|mistake| format!("{name} cannot roll: {mistake}"))
 }
 

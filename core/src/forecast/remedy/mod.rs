@@ -11,7 +11,7 @@ use self::step::is_broken;
 pub use self::step::{Object, Step};
 use super::{Edit, Forecast, Group, Obstacle, Pacing, PoolId, Revision, Times, forecast_with_topologies};
 use crate::model::{Claim, Site, State, Template};
-use crate::names::{ENABLED, FORGIVE};
+use crate::names::{DOMAIN, ENABLED, FORGIVE, KEEP};
 use crate::plan::{ClosedGate, Reason};
 use crate::settings::{Mistake, Place, holds};
 use crate::version::Version;
@@ -137,6 +137,9 @@ impl Search<'_> {
 
     fn mend(&self, pool: PoolId, mistake: &Mistake) -> Option<Step> {
         let object = match mistake.place {
+            // Removing one of these would wipe what it was meant to protect.
+            _ if mistake.key.is(DOMAIN) || mistake.key.is(KEEP) => return None,
+            Place::Host => return None,
             Place::Cluster => Object::Cluster(pool.0),
             Place::Pool if mistake.key.is(ENABLED) => return Some(Step::Enable(pool)),
             Place::Pool => Object::Pool(pool),

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use crate::forecast::{Edit, PoolId, Revision};
-use crate::model::{Annotations, Claim, Host, Machine, Site, Test};
+use crate::model::{Annotations, Claim, Cluster, Host, Machine, Site, Test};
 use crate::names::{ENABLED, HOLD_PREFIX, PREFIX};
+use crate::settings::{DomainKey, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -66,7 +67,13 @@ impl Object {
 impl Step {
     pub(super) fn take(&self, site: &mut Site, edits: &mut Vec<Edit>, now: Timestamp) {
         match *self {
-            Self::AddHost(ref claim) => site.hosts.push(host_for(claim)),
+            Self::AddHost(ref claim) => {
+                let mut host = host_for(claim);
+                for key in domain_labels(site) {
+                    host.labels.entry(key).or_insert_with(|| "new".to_owned());
+                }
+                site.hosts.push(host);
+            }
             Self::DeleteFirst((cluster, pool)) => {
                 let annotations = &mut site.clusters[cluster].pools[pool].annotations;
                 annotations.insert(format!("{PREFIX}replace"), "delete-first-if-no-spare".to_owned());
@@ -130,6 +137,16 @@ impl Step {
 pub(super) fn is_broken(machine: &Machine, hosts: &[Host]) -> bool {
     let has_faulty_host = machine.host.is_some_and(|host| hosts[host].fault.is_some());
     !machine.is_available() && (has_faulty_host || (machine.is_live() && machine.node_name.is_some()))
+}
+
+/// A host that lacks one of these would hold the pool that takes it.
+fn domain_labels(site: &Site) -> Vec<String> {
+    let of_cluster = |cluster: &Cluster| {
+        let defaults = Settings::of_cluster(cluster);
+        let keys = cluster.pools.iter().filter_map(|pool| defaults.for_pool(pool).domain);
+        keys.filter_map(|key| if let DomainKey::Label(key) = key { Some(key) } else { None }).collect::<Vec<_>>()
+    };
+    site.clusters.iter().flat_map(of_cluster).collect()
 }
 
 /// A free host with just the labels that the claim asks for.

@@ -80,7 +80,12 @@ impl World {
     }
 
     pub(super) fn create(&mut self, id: MachineId) {
-        self.insert(&id, Machine { name: id.name.clone(), created: self.now, ..Machine::default() });
+        let mut machine = Machine { name: id.name.clone(), created: self.now, ..Machine::default() };
+        if let Group::Pool(pool) = id.group {
+            let state = self.state(pool);
+            (machine.labels, machine.failure_domain) = (state.labels.clone(), state.failure_domain.clone());
+        }
+        self.insert(&id, machine);
         let state = self.state_of(&id);
         self.changes.push(Change::Machine(id, state));
     }

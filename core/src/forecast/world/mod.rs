@@ -25,7 +25,7 @@ use self::control_plane::Roll;
 use self::scaling::Status;
 use self::topology::Handout;
 use crate::marks::Marks;
-use crate::model::{Host, Machine, MachineSet, Pool, Site, State, Template};
+use crate::model::{Host, Labels, Machine, MachineSet, Pool, Site, State, Template};
 
 /// The positions of a Cluster in the site, and of a pool in that Cluster.
 pub type PoolId = (usize, usize);
@@ -109,6 +109,9 @@ struct PoolState {
     upcoming: Option<Template>,
     statuses: BTreeMap<String, Status>,
     created: u32,
+    /// What a new Machine gets from its template, which a snapshot shows only on the Machines that exist.
+    labels: Labels,
+    failure_domain: Option<String>,
 }
 
 impl World {
@@ -119,7 +122,8 @@ impl World {
             let pools = cluster.pools.iter_mut().map(|pool| {
                 pool.sets.iter_mut().for_each(|set| by_name(&mut set.machines));
                 let statuses = pool.sets.iter().map(|set| (set.name.clone(), Status::of(set))).collect();
-                PoolState { pending: None, upcoming: None, statuses, created: 0 }
+                let Machine { labels, failure_domain, .. } = pool.machines().last().cloned().unwrap_or_default();
+                PoolState { pending: None, upcoming: None, statuses, created: 0, labels, failure_domain }
             });
             let pools = pools.collect();
             let roll = cluster.control_plane.as_ref().map(Roll::under_way).unwrap_or_default();

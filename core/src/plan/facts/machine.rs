@@ -1,7 +1,8 @@
-//! A live Machine: its state, whether an operator protects it, and how soon it should go.
+//! A live Machine: its state, where it stands, and whether an operator protects it.
 
 use jiff::Timestamp;
 
+use super::domain;
 use crate::model::{Cluster, Host, Machine, MachineSet, Node, Pool, SetBy, State};
 use crate::plan::clock::Clock;
 use crate::settings::{Forgive, Settings, own_holds};
@@ -13,6 +14,13 @@ pub struct MachineFacts<'a> {
     /// See [`MachineSet::is_building`].
     pub building: bool,
     pub protection: Option<Protection>,
+    /// Even where a hold is the stronger protection. `Timestamp::MAX` if it is kept for good.
+    pub kept_until: Option<Timestamp>,
+    pub rank: i32,
+    /// `None` if its pool has no `domain`, or it cannot be read.
+    pub domain: Option<&'a str>,
+    /// Its host has a fault, such as a dead BMC, and would not come back.
+    pub loses_host: bool,
 }
 
 /// Why not even its health check may have a Machine wiped. A shrink takes these last, in this order.
@@ -20,24 +28,9 @@ pub struct MachineFacts<'a> {
 pub enum Protection {
     /// It is not serving, and is given until then; `Timestamp::MAX` if there is no end in sight.
     Forgiven(Timestamp),
+    Kept,
     /// It has a hold of its own, and not just a copy of its pool's.
     Held,
-}
-
-/// The order in which an operator would give Machines up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
-    /// Someone else has marked it `delete-machine`.
-    Marked,
-    Condemned,
-    NeverServed,
-    NotYetAvailable,
-    /// The longest down first: the latest may only be rebooting.
-    Down(Timestamp),
-    Serving,
-    /// Its host has a fault, so its replacement needs another.
-    LosesHost,
-    Protected(Protection),
 }
 
 impl<'a> MachineFacts<'a> {
@@ -47,18 +40,32 @@ impl<'a> MachineFacts<'a> {
         settings: &Settings,
         set: &MachineSet,
         machine: &'a Machine,
+        host: Option<&'a Host>,
         clock: &Clock,
     ) -> Self {
         let state = machine.state(cluster, set.template.claim.as_ref());
+        let Settings { rank, keep, .. } = Settings::of_server(machine, host);
+        let kept_until = keep.filter(|end| clock.is_before(*end));
         let protection = if own_holds(pool, &machine.annotations).next().is_some() {
             Some(Protection::Held)
+        } else if kept_until.is_some() {
+            Some(Protection::Kept)
         } else if state == State::Serving {
             None
         } else {
             let ends = settings.forgive_for(machine).and_then(|forgive| forgiveness_ends(cluster, machine, forgive));
             ends.filter(|end| clock.is_before(*end)).map(Protection::Forgiven)
         };
-        Self { machine, state, building: set.is_building(machine), protection }
+        Self {
+            machine,
+            state,
+            building: set.is_building(machine),
+            protection,
+            kept_until,
+            rank,
+            domain: settings.domain.as_ref().and_then(|key| domain::of(key, machine, host)),
+            loses_host: host.is_some_and(|host| host.fault.is_some()),
+        }
     }
 
     pub fn is_serving(&self) -> bool {
@@ -73,6 +80,20 @@ impl<'a> MachineFacts<'a> {
         self.machine.delete_mark == Some(SetBy::Another)
     }
 
+    pub fn is_kept(&self) -> bool {
+        self.kept_until.is_some()
+    }
+
+    /// Whether it is held or kept, and so stays whatever its health.
+    pub fn is_guarded(&self) -> bool {
+        self.protection >= Some(Protection::Kept)
+    }
+
+    /// Whether its set would give it up before a Machine that was created a moment ago.
+    pub fn is_preferred_victim(&self) -> bool {
+        self.machine.ranks_unhealthy || self.is_marked()
+    }
+
     /// Whether its health check has condemned it, and nobody has said to keep it.
     pub fn is_remediable(&self) -> bool {
         self.machine.is_condemned() && self.protection.is_none()
@@ -82,20 +103,6 @@ impl<'a> MachineFacts<'a> {
     pub fn down_since(&self) -> Option<Timestamp> {
         let is_down = matches!(self.state, State::Down | State::Unseen);
         is_down.then(|| self.machine.since(self.state).unwrap_or(Timestamp::MAX))
-    }
-
-    pub fn priority(&self, hosts: &[Host]) -> Priority {
-        let loses_host = self.machine.host.and_then(|host| hosts.get(host)).is_some_and(|host| host.fault.is_some());
-        match (self.protection, self.down_since()) {
-            _ if self.is_marked() => Priority::Marked,
-            (Some(protection), _) => Priority::Protected(protection),
-            _ if self.is_remediable() => Priority::Condemned,
-            _ if !self.may_have_served() => Priority::NeverServed,
-            _ if self.state.is_in_flight() => Priority::NotYetAvailable,
-            (_, Some(since)) => Priority::Down(since),
-            _ if loses_host => Priority::LosesHost,
-            _ => Priority::Serving,
-        }
     }
 }
 

@@ -1,10 +1,11 @@
 //! What a snapshot amounts to, before anything is decided.
 
 mod claims;
+mod domain;
 mod machine;
 mod pool;
 pub mod preflight;
 
 pub use claims::{ClaimId, Claimants, Claims, RuledOut};
-pub use machine::{MachineFacts, Priority, Protection, forgiveness_ends};
-pub use pool::{PoolFacts, Role, SetFacts};
+pub use machine::{MachineFacts, Protection, forgiveness_ends};
+pub use pool::{PoolFacts, Role, SetFacts, settings_of};

@@ -1,7 +1,7 @@
 //! A pool as one plan sees it: its settings, its sets, and what we may do to it.
 
-use super::{ClaimId, Claims, MachineFacts, preflight};
-use crate::model::{Cluster, Machine, MachineSet, Pool, Problem, State, count};
+use super::{ClaimId, Claims, MachineFacts, domain, preflight};
+use crate::model::{Cluster, Host, Machine, MachineSet, Pool, Problem, State, count};
 use crate::plan::clock::Clock;
 use crate::settings::Settings;
 
@@ -11,6 +11,8 @@ pub struct PoolFacts<'a> {
     pub settings: Settings,
     pub role: Role,
     pub rolling: bool,
+    /// Every old Machine that is left is kept, and all others are replaced. That counts as finished.
+    pub has_only_kept_left: bool,
     /// Cluster API would create a Machine of the new set now.
     pub can_build: bool,
     /// As the pool's: the last is the new set.
@@ -44,12 +46,21 @@ pub enum Role {
 }
 
 impl<'a> PoolFacts<'a> {
-    pub fn of(cluster: &'a Cluster, pool: &'a Pool, defaults: &Settings, claims: &Claims<'a>, clock: &Clock) -> Self {
-        let settings = defaults.for_pool(pool);
+    pub fn of(
+        cluster: &'a Cluster,
+        pool: &'a Pool,
+        defaults: &Settings,
+        claims: &Claims<'a>,
+        hosts: &'a [Host],
+        clock: &Clock,
+    ) -> Self {
+        let settings = settings_of(cluster, pool, defaults, hosts);
         let passes_preflight = |set: &MachineSet| preflight::failures(cluster, pool, &set.template).is_empty();
         let sets = pool.sets.iter().enumerate().map(|(index, set)| {
             let (is_new, claim) = (index + 1 == pool.sets.len(), set.template.claim.as_ref());
-            let facts = |machine| MachineFacts::of(cluster, pool, &settings, set, machine, clock);
+            let facts = |machine: &'a Machine| {
+                MachineFacts::of(cluster, pool, &settings, set, machine, machine.host(hosts), clock)
+            };
             let live: Vec<_> = set.deletion_order().into_iter().map(facts).collect();
             let updating = count(live.iter().filter(|live| is_new && live.state == State::UpdatingInPlace));
             let is_released = |machine: &&Machine| machine.state(cluster, claim) == State::Released;
@@ -63,10 +74,21 @@ impl<'a> PoolFacts<'a> {
                 live,
             }
         });
-        let sets = sets.collect();
+        let sets: Vec<_> = sets.collect();
         let can_build = !cluster.freezes(pool)
             && pool.new_set().is_some_and(|new| !new.paused && (settings.skip.preflight || passes_preflight(new)));
-        Self { cluster, pool, settings, role: Role::of(cluster, pool), rolling: pool.is_rolling(), can_build, sets }
+        let (role, rolling, has_only_kept_left) =
+            (Role::of(cluster, pool), pool.is_rolling(), has_only_kept_left(pool, &sets));
+        Self { cluster, pool, settings, role, rolling, has_only_kept_left, can_build, sets }
+    }
+
+    /// The live Machines of its old sets.
+    pub fn old(&self) -> impl Iterator<Item = &MachineFacts<'a>> {
+        self.sets[..self.pool.old_sets().len()].iter().flat_map(|set| &set.live)
+    }
+
+    pub fn domain_of(&self, machine: &'a Machine, hosts: &'a [Host]) -> Option<&'a str> {
+        domain::of(self.settings.domain.as_ref()?, machine, machine.host(hosts))
     }
 
     pub fn live(&self) -> impl Iterator<Item = &MachineFacts<'a>> {
@@ -82,7 +104,7 @@ impl<'a> PoolFacts<'a> {
         self.settings.order < later.settings.order
             && self.settings.group == later.settings.group
             && self.pool.is_enabled()
-            && (self.rolling || self.pool.behind)
+            && ((self.rolling && !self.has_only_kept_left) || self.pool.behind)
             && !self.cluster.awaits_version(self.pool)
     }
 
@@ -96,6 +118,25 @@ impl<'a> PoolFacts<'a> {
     pub fn rolls_by_replacement(&self) -> bool {
         self.rolls_unaided() && !self.pool.updates_in_place()
     }
+}
+
+/// With the mistakes on its servers too.
+pub fn settings_of(cluster: &Cluster, pool: &Pool, defaults: &Settings, hosts: &[Host]) -> Settings {
+    let mut settings = defaults.for_pool(pool);
+    let annotated =
+        pool.machines().filter_map(|machine| machine.host(hosts)).filter(|host| !host.annotations.is_empty());
+    settings.mistakes.extend(annotated.flat_map(|host| Settings::of_host(host).mistakes));
+    settings.mistakes.extend(settings.domain.as_ref().and_then(|key| domain::mistake(key, cluster, pool, hosts)));
+    settings
+}
+
+fn has_only_kept_left(pool: &Pool, sets: &[SetFacts]) -> bool {
+    let Some((new, old)) = sets.split_last() else { return false };
+    let kept = |set: &SetFacts| count(set.live.iter().filter(|machine| machine.is_kept()));
+    let up = count(new.live.iter().filter(|machine| !machine.building));
+    pool.has_old()
+        && old.iter().all(|set| kept(set) == set.machines() && kept(set) == set.replicas)
+        && old.iter().map(kept).sum::<u32>().saturating_add(up) >= pool.replicas
 }
 
 impl SetFacts<'_> {

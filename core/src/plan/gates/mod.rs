@@ -3,12 +3,15 @@
 mod budget;
 mod canary;
 pub mod control_plane;
+mod domain;
 mod faults;
 pub mod hosts;
+pub mod keep;
 mod link;
 mod operator;
 mod order;
 mod preflight;
+mod rank;
 mod settle;
 mod site;
 mod soak;
@@ -26,7 +29,7 @@ use super::step::Step;
 /// Closed for a whole pool, whatever its next step.
 type PoolGate = fn(&Planned, PoolIndex) -> Option<ClosedGate>;
 /// Closed for one step, by its effect.
-type StepGate = fn(&Planned, &Step) -> Option<ClosedGate>;
+type StepGate = for<'a> fn(&Planned<'a>, &Step<'a>) -> Option<ClosedGate>;
 
 fn checks(reason: Reason) -> (Option<PoolGate>, Option<StepGate>) {
     match reason {
@@ -36,12 +39,15 @@ fn checks(reason: Reason) -> (Option<PoolGate>, Option<StepGate>) {
         Reason::CannotRead => (Some(faults::cannot_read), None),
         Reason::ClusterUnreachable => (Some(link::check), None),
         Reason::HeldByOperator => (Some(operator::holds), Some(operator::forgiven)),
+        Reason::Kept => (None, Some(keep::check)),
         Reason::ControlPlaneBusy => (Some(control_plane::check), None),
         Reason::PreflightFailing => (Some(preflight::check), None),
         Reason::Settling => (Some(settle::check), None),
         Reason::WaitingForPool => (Some(order::check), None),
         Reason::OutsideWindow => (Some(window::check), None),
         Reason::AwaitingApproval => (None, Some(canary::check)),
+        Reason::OtherDomainDown => (None, Some(domain::check)),
+        Reason::WaitingForRank => (None, Some(rank::check)),
         Reason::Soaking => (None, Some(soak::check)),
         Reason::GateClosed => (None, Some(wait_for::check)),
         Reason::BudgetSpent => (None, Some(budget::check)),
@@ -59,7 +65,7 @@ pub fn closed_for_pool(planned: &Planned, pool: PoolIndex) -> Vec<ClosedGate> {
 }
 
 /// Every gate that is closed for the step, in order, whether or not it waits for it.
-pub fn closed_for_step(planned: &Planned, of_pool: &[ClosedGate], step: &Step) -> Vec<ClosedGate> {
+pub fn closed_for_step<'a>(planned: &Planned<'a>, of_pool: &[ClosedGate], step: &Step<'a>) -> Vec<ClosedGate> {
     let rolling = step.after.facts.rolling;
     let closed = |reason: Reason| match of_pool.iter().find(|gate| gate.reason() == reason) {
         Some(gate) => Some(gate.clone()),

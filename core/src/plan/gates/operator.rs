@@ -20,7 +20,7 @@ pub fn holds(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
 pub fn forgiven(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     let closed_by = |machine: &MachineFacts| match machine.protection? {
         Protection::Forgiven(until) => Some(ClosedGate::Forgiven { machine: machine.machine.name.clone(), until }),
-        Protection::Held => None,
+        Protection::Kept | Protection::Held => None,
     };
     // In `"SSO"` (0/1), Cluster API asks in order to be rid of the forgiven `O`, not to lose an `S` too.
     let in_its_place = || budget::pool_floor(planned, step).and_then(|_| step.after.facts.live().find_map(closed_by));

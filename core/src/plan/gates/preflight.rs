@@ -12,7 +12,7 @@ pub fn check(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
         return Some(ClosedGate::SetPaused(paused.name.clone()));
     }
     // Once every replacement exists, what would stop another is of no concern.
-    if facts.can_build || new.staying.serving >= intent.desired() {
+    if facts.can_build || new.staying.serving + intent.sum_of_old(|set| set.staying.kept) >= intent.desired() {
         return None;
     }
     let new = new.facts.set;

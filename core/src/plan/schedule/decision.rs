@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::plan::closed::ClosedGate;
-use crate::plan::facts::{MachineFacts, Role};
+use crate::plan::facts::Role;
 use crate::plan::gates;
 use crate::plan::held::Held;
 use crate::plan::planned::{Planned, PoolIndex};
@@ -12,14 +12,12 @@ use crate::plan::reason::Reason;
 use crate::plan::step::{Origin, Step};
 use crate::plan::table::StepKind;
 
-pub struct Decision<'a> {
+pub struct Decision {
     pub held: Option<Held>,
     /// Its standing permits no longer hold. They count as spent until they are gone.
     pub revoked: bool,
     /// The sets that we lower ourselves.
     pub lowered: BTreeSet<usize>,
-    /// The names of the live Machines that will go.
-    pub leaving: BTreeSet<&'a str>,
     pub exceptions: Vec<Exception>,
     /// A shrink was owed a Machine before any step, so the size from before it must be remembered.
     pub is_shrinking: bool,
@@ -37,15 +35,13 @@ pub struct Exception {
     pub passes: Vec<Reason>,
 }
 
-impl<'a> Decision<'a> {
-    pub(super) fn open(planned: &Planned<'a>, pool: PoolIndex) -> Self {
+impl Decision {
+    pub(super) fn open(planned: &Planned, pool: PoolIndex) -> Self {
         let intent = planned.intent(pool);
-        let surplus = intent.facts.sets.iter().flat_map(|set| &set.live[..set.surplus()]);
         Self {
             held: None,
             revoked: false,
             lowered: BTreeSet::new(),
-            leaving: surplus.map(|machine| machine.machine.name.as_str()).collect(),
             exceptions: Vec::new(),
             is_shrinking: intent.is_shrinking(),
             closed: if intent.facts.role == Role::Paced { gates::closed_for_pool(planned, pool) } else { Vec::new() },
@@ -53,14 +49,9 @@ impl<'a> Decision<'a> {
         }
     }
 
-    pub fn keeps(&self, machine: &MachineFacts) -> bool {
-        !self.leaving.contains(machine.machine.name.as_str())
-    }
-
-    pub(super) fn note(&mut self, step: &Step<'a>, passes: &[ClosedGate]) {
+    pub(super) fn note(&mut self, step: &Step, passes: &[ClosedGate]) {
         let victim = step.change.victim().map(|victim| victim.machine.name.as_str());
         self.steps += 1;
-        self.leaving.extend(victim);
         if step.origin != Origin::Permit {
             self.lowered.insert(step.set);
         }

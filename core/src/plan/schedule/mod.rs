@@ -15,15 +15,20 @@ use super::closed::ClosedGate;
 use super::facts::Role;
 use super::gates;
 use super::planned::{Planned, PoolIndex};
+use super::reason::Reason;
 use super::step::Step;
+use super::table::StepKind;
 
 /// The most steps of one pool in one plan, so that a mistyped replica count cannot stop the planner.
 const MOST_STEPS: u32 = 1_000;
 
 pub struct Schedule<'a> {
     pub planned: Planned<'a>,
-    decisions: BTreeMap<PoolIndex, Decision<'a>>,
+    decisions: BTreeMap<PoolIndex, Decision>,
 }
+
+/// A step that may be taken, and the closed gates that it passes.
+type Offer<'a> = (Step<'a>, Vec<ClosedGate>);
 
 /// The gates that are closed for a step: those that it waits for, and those that it passes.
 struct Verdict {
@@ -43,7 +48,7 @@ impl<'a> Schedule<'a> {
         schedule
     }
 
-    pub fn decision(&self, pool: PoolIndex) -> &Decision<'a> {
+    pub fn decision(&self, pool: PoolIndex) -> &Decision {
         &self.decisions[&pool]
     }
 
@@ -55,7 +60,8 @@ impl<'a> Schedule<'a> {
             let refused = match self.next_step(pool) {
                 // Until a revocation is written, the permit may yet be used.
                 Ok(_) if revoked || steps == MOST_STEPS => Vec::new(),
-                Ok((step, passes)) => {
+                Ok(own) => {
+                    let (step, passes) = self.in_first_domain(own, queue.iter().map(|(_, Reverse(other))| *other));
                     self.take(step, &passes);
                     queue.push((self.urgency(pool), Reverse(pool)));
                     continue;
@@ -68,6 +74,26 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// A removal decides which domain is out for all the pools beside it. So where one of those that still
+    /// have a turn can go on in a domain of an earlier name, that goes first.
+    fn in_first_domain(&self, own: Offer<'a>, others: impl Iterator<Item = PoolIndex>) -> Offer<'a> {
+        let domain = |(step, _): &Offer<'a>| step.change.victim()?.domain;
+        let (pool, key) = (own.0.pool, &own.0.after.facts.settings.domain);
+        if domain(&own).is_none() || self.planned.domains_out(pool).next().is_some() {
+            return own;
+        }
+        let may_step = |other: &PoolIndex| {
+            let Decision { revoked, steps, .. } = *self.decision(*other);
+            other.cluster == pool.cluster
+                && self.planned.intent(*other).facts.settings.domain == *key
+                && !revoked
+                && steps < MOST_STEPS
+        };
+        let offers = others.filter(may_step).filter_map(|other| self.next_step(other).ok());
+        let earlier = offers.filter(|offer| domain(offer).is_some() && domain(offer) < domain(&own));
+        earlier.min_by_key(|offer| (domain(offer), offer.0.pool)).unwrap_or(own)
+    }
+
     /// The rounds that the pool has yet to start at its own top speed, in thousandths.
     fn urgency(&self, pool: PoolIndex) -> u64 {
         let intent = self.planned.intent(pool);
@@ -75,7 +101,7 @@ impl<'a> Schedule<'a> {
         u64::from(intent.unstarted()) * 1000 / u64::from(at_once)
     }
 
-    fn judge(&self, step: &Step) -> Verdict {
+    fn judge(&self, step: &Step<'a>) -> Verdict {
         let closed = gates::closed_for_step(&self.planned, &self.decision(step.pool).closed, step);
         let (waits_for, passes) = closed.into_iter().partition(|gate| gates::stops(gate, step));
         Verdict { waits_for, passes }
@@ -83,6 +109,11 @@ impl<'a> Schedule<'a> {
 
     fn take(&mut self, step: Step<'a>, passes: &[ClosedGate]) {
         self.decisions.entry(step.pool).and_modify(|decision| decision.note(&step, passes));
+        if let Some(victim) = step.change.victim() {
+            // A permit that is being revoked opens nothing.
+            let is_vetted = step.kind.waits_for(Reason::GateClosed) || step.kind == StepKind::SameDomain;
+            self.planned.note_removal(step.pool, victim, is_vetted && !self.decision(step.pool).revoked);
+        }
         self.planned.replace(step.pool, step.after, step.effect.frees_host);
     }
 }

@@ -1,19 +1,19 @@
 //! The steps that a pool could take next, best first. It takes the first that no gate stops, so one
 //! blocked server does not stop the others.
 
-use super::{Schedule, Verdict};
+use super::{Offer, Schedule, Verdict};
 use crate::plan::closed::ClosedGate;
-use crate::plan::facts::{MachineFacts, Priority};
-use crate::plan::gates;
+use crate::plan::facts::MachineFacts;
 use crate::plan::intent::{Intent, SetIntent};
 use crate::plan::planned::PoolIndex;
 use crate::plan::step::{Change, Origin, Step};
 use crate::plan::table::StepKind;
+use crate::plan::{gates, queue};
 use crate::settings::Replace;
 
 impl<'a> Schedule<'a> {
-    /// The step with the closed gates that it passes, or else the gates that stop the best offers.
-    pub(super) fn next_step(&self, pool: PoolIndex) -> Result<(Step<'a>, Vec<ClosedGate>), Vec<ClosedGate>> {
+    /// Or else the gates that stop the best offers.
+    pub(super) fn next_step(&self, pool: PoolIndex) -> Result<Offer<'a>, Vec<ClosedGate>> {
         let (mut refused, mut lacks_surge) = (Vec::new(), false);
         // A surge costs no worker, so it goes before a removal.
         for step in self.raises(pool) {
@@ -31,7 +31,9 @@ impl<'a> Schedule<'a> {
         // Thousands of Machines are mostly alike, and what stops one stops its like.
         let mut tried = Vec::new();
         for step in self.removals(pool, deletes_first) {
-            let victim = step.change.victim().map(|victim| (victim.down_since(), victim.protection));
+            let victim = step.change.victim().map(|victim| {
+                (victim.down_since(), victim.protection, victim.rank, victim.domain, victim.state.is_coming())
+            });
             let likeness = (step.set, step.kind, victim, step.effect.frees_host.clone());
             if tried.contains(&likeness) {
                 continue;
@@ -59,7 +61,7 @@ impl<'a> Schedule<'a> {
             let is_asked = asked(intent, set).is_some_and(|replicas| replicas > set.replicas);
             // Only the scaling of a paused pool grows an old set; any other such ask is stale.
             if facts.is_new(*index) {
-                is_asked || (will_ask && set.replicas < intent.desired())
+                is_asked || (will_ask && set.replicas + intent.sum_of_old(|old| old.staying.kept) < intent.desired())
             } else {
                 is_asked && facts.pool.paused
             }
@@ -126,7 +128,8 @@ impl<'a> Schedule<'a> {
             }
         }
         // Stable, so that ties go to the oldest set, and then as its controller would have it.
-        offers.sort_by_cached_key(|(_, change, _)| change.victim().map(|victim| self.priority(victim)));
+        let position = queue::of(&self.planned, pool);
+        offers.sort_by_cached_key(|(_, change, _)| change.victim().map(&position));
         offers.into_iter().map(move |(index, change, origin)| Step::new(&self.planned, pool, index, change, origin))
     }
 
@@ -135,16 +138,12 @@ impl<'a> Schedule<'a> {
         if set.has_empty_replica() {
             return vec![Change::Drop];
         }
-        let staying = set.facts.live.iter().filter(|machine| self.decision(pool).keeps(machine));
+        let staying = set.facts.live.iter().filter(|machine| self.planned.removals(pool).stays(machine));
         let staying = staying.filter(|machine| set.facts.set.can_give_up(machine.machine));
         match staying.clone().find(|machine| machine.is_marked()) {
             Some(marked) => vec![Change::Remove(marked)],
             None => staying.map(Change::Remove).collect(),
         }
-    }
-
-    fn priority(&self, machine: &MachineFacts) -> Priority {
-        machine.priority(&self.planned.site.hosts)
     }
 }
 

@@ -28,6 +28,7 @@ impl<'a> Schedule<'a> {
                 break;
             }
             all_stand = stands;
+            self.decisions.entry(pool).and_modify(|decision| decision.revoked = !stands);
             self.take(step, &[]);
         }
         self.decisions.entry(pool).and_modify(|decision| decision.revoked = !all_stand);

@@ -6,7 +6,7 @@ use crate::plan::closed::ClosedGate;
 use crate::plan::gates;
 use crate::plan::held::Held;
 use crate::plan::planned::PoolIndex;
-use crate::plan::reason::Nature;
+use crate::plan::reason::{Nature, Reason};
 
 impl Schedule<'_> {
     /// Faults first; then the gates that `refused` a step; then those that a later step will meet.
@@ -15,13 +15,19 @@ impl Schedule<'_> {
         let facts = intent.facts;
         // Under a soak a surge waits until the last is given back, so what stops that is the real reason.
         let has_surplus = intent.serving() > intent.desired();
+        // A pool does not wait for its kept Machines while there are others.
         refused.sort_by_key(|gate| {
-            (has_surplus && matches!(gate, ClosedGate::Soaking { until: None, .. }), gate.reason())
+            let is_kept = gate.reason() == Reason::Kept;
+            (is_kept, has_surplus && matches!(gate, ClosedGate::Soaking { until: None, .. }), gate.reason())
         });
 
         let more_to_come = !facts.pool.paused && !facts.pool.on_delete && intent.sum_of_old(|set| set.replicas) > 0;
         let closed = self.decision(pool).closed.iter().cloned();
         let (mut gates, ahead): (Vec<_>, Vec<_>) = closed.partition(|gate| gate.reason().nature() == Nature::Fault);
+        if facts.has_only_kept_left {
+            gates.push(gates::keep::closed(intent));
+            return Held::by(gates, Vec::new);
+        }
         gates.append(&mut refused);
         if more_to_come {
             gates.extend(ahead);

@@ -1,6 +1,7 @@
 //! The planner's cases, each a snapshot and what comes of it.
 
 pub(super) mod build;
+mod choice;
 mod doubt;
 mod hosts;
 mod in_place;

@@ -54,7 +54,9 @@ impl Model for Protocol {
                 state.overtook_control_plane != Some(Overtook::Otherwise)
             }),
             Property::always(CURRENT_SET, |_, state: &State| !state.lowered_new_set),
-            Property::always(BUDGET, |_, state: &State| unreplaced(state) <= 1 + u32::from(is_deposed(state))),
+            Property::always(BUDGET, |_, state: &State| {
+                unreplaced(state) <= budget(state) + u32::from(is_deposed(state))
+            }),
             Property::always(APPROVAL, |_, state: &State| {
                 let old = |pool: &Pool| count(pool.sets[0].machines.iter().filter(|machine| machine.is_live()));
                 pools(state).all(|pool| canaries(pool).is_none_or(|canaries| old(pool) + canaries >= pool.replicas))
@@ -125,6 +127,11 @@ fn unreplaced(state: &State) -> u32 {
     pools(state).map(|pool| pool.replicas.saturating_sub(count(pool.machines().filter(has_been_up)))).sum()
 }
 
+fn budget(state: &State) -> u32 {
+    let clusters = state.world.site.clusters.iter();
+    clusters.map(|cluster| cluster.annotations["capi-pacer.io/max-unavailable"].parse::<u32>().unwrap()).max().unwrap()
+}
+
 /// Nobody approves.
 fn canaries(pool: &Pool) -> Option<u32> {
     pool.annotations.get("capi-pacer.io/canary").map(|count| count.parse().unwrap())
@@ -186,6 +193,14 @@ fn with_a_canary(faults: &[Fault]) -> Protocol {
 #[test]
 fn the_promises_survive_a_reboot_at_any_moment() {
     with_a_canary(&[Fault::Reboot((0, 0)), Fault::Reboot((0, 1))]).holds("reboots");
+}
+
+/// We lower a set of three by as much as its limits allow, while the image is taken back.
+#[test]
+fn a_rollback_that_races_with_our_own_removal_costs_at_most_the_free_slots() {
+    let site =
+        Builder::new().on_cluster("settle", "0s").on_cluster("max-unavailable", 2).control_plane(1).pool(3, 0, 2);
+    Protocol::new(site, &[Fault::Rollback((0, 0))]).holds("slots");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Judges a site that has come to rest: each pool has finished, or its reason is true.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use pacer_core::forecast::world::World;
 use pacer_core::marks::Marks;
@@ -25,7 +26,7 @@ pub fn reasons_are_true(world: &World, servers: &Servers, plan: &Plan) -> Verdic
             None => format!("{name} has stopped, and gives no reason"),
         })?;
         // Neither a resize nor a refill waits for any gate.
-        let (pool, live) = (facts.pool, facts.machines(Machine::is_live));
+        let (pool, live) = (facts.pool, facts.machines(|machine| machine.is_live() && !machine.lacks_host()));
         let asks = |way| {
             pool.sets.iter().any(|set| set.marks.wanted.is_some_and(|ask| ask.replicas.cmp(&set.replicas) == way))
         };
@@ -67,7 +68,17 @@ fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
         Some(Reason::HeldByOperator) => facts.is_held() || pool.machines().any(|m| facts.protects(m, servers)),
         Some(Reason::ControlPlaneBusy) => facts.control_plane_is_changing() || facts.cluster.paused,
         Some(Reason::PreflightFailing) => facts.fails_preflight() || pool.sets.iter().any(|set| set.paused),
-        Some(Reason::WaitingForPool) => facts.earlier_pools().any(|earlier| !earlier.is_finished()),
+        Some(Reason::WaitingForPool) => facts.earlier_pools().any(|earlier| {
+            !earlier.is_finished() && (earlier.kept() == 0 || !earlier.has_only_kept_left() || is_unready(earlier))
+        }),
+        Some(Reason::Kept) => facts.kept() > 0,
+        Some(Reason::OtherDomainDown) => {
+            facts.siblings().any(|other| !other.is_mended() || other.machines(|machine| !machine.is_available()) > 0)
+        }
+        Some(Reason::WaitingForRank) => {
+            let ranks: BTreeSet<_> = facts.old_machines().map(|machine| facts.rank(machine)).collect();
+            ranks.len() > 1 || !facts.is_mended()
+        }
         Some(Reason::AwaitingApproval) => facts.canary().is_some(),
         Some(Reason::Soaking) => is_stuck_nearby || facts.machines(Machine::is_available) > pool.replicas,
         Some(Reason::GateClosed) => {
@@ -112,9 +123,9 @@ pub fn does_no_harm(world: &World, servers: &Servers) -> Verdict {
     let all: Vec<_> = pools(&world.site).into_iter().map(|id| Facts::of(world, id)).collect();
     let mut machines = world.groups().flat_map(|group| world.machines(group));
     let needs_a_person = machines.any(|id| world.state_of(&id) == Some(State::Down))
-        || all.iter().any(|f| f.pool.on_delete)
+        || all.iter().any(|f| f.pool.on_delete || f.cannot_mend_its_rack())
         || (!servers.may_stay_large.is_empty() && all.iter().any(|f| f.control_plane_is_changing()));
-    let hosts_differ = world.site.hosts.iter().any(|host| !host.labels.is_empty())
+    let hosts_differ = world.site.hosts.iter().any(|host| host.labels.contains_key("role"))
         || all.iter().any(|facts| facts.claim().reuses_hosts);
 
     let planes = world.site.clusters.iter().filter_map(|cluster| cluster.control_plane.as_ref()?.replicas);
@@ -133,8 +144,9 @@ pub fn does_no_harm(world: &World, servers: &Servers) -> Verdict {
 pub fn all_is_done(world: &World) -> Verdict {
     pools(&world.site).into_iter().try_for_each(|id| {
         let facts = Facts::of(world, id);
-        let is_marked = facts.pool.sets.iter().any(|set| set.marks != Marks::default())
-            || facts.machines(|machine| machine.delete_mark == Some(SetBy::Us)) > 0;
+        let is_marked =
+            facts.pool.sets.iter().any(|set| set.marks != Marks::default() || set.removed.annotation().is_some())
+                || facts.machines(|machine| machine.delete_mark == Some(SetBy::Us)) > 0;
         ensure(facts.is_finished(), || format!("{} does not finish, though nothing is in its way", facts.pool.name))?;
         ensure(!is_marked, || format!("{} has finished, and still has our marks", facts.pool.name))
     })

@@ -4,11 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast::world::World;
 use pacer_core::forecast::{Group, PoolId};
 use pacer_core::model::{Claim, Cluster, Machine, MachineSet, Pool, State, count};
-use pacer_core::names::PREFIX;
+use pacer_core::names::{KEEP, PREFIX};
 
 use super::incident::HOLD;
 use super::servers::Servers;
-use crate::sites::START;
+use crate::sites::{RACK, START};
 
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
@@ -62,11 +62,49 @@ impl<'a> Facts<'a> {
         !self.pool.has_old() && self.missing() == 0 && self.machines(|_| true) == self.pool.replicas
     }
 
+    /// Whether every old Machine that is left is kept.
+    pub fn has_only_kept_left(self) -> bool {
+        self.old_machines().all(|machine| self.is_kept(machine))
+    }
+
     pub fn is_held(self) -> bool {
         self.pool.annotations.contains_key(HOLD) || self.pool.machines().any(has_hold)
     }
 
-    /// Whether the Machine has a hold of its own, or is down and still forgiven.
+    pub fn is_kept(self, machine: &Machine) -> bool {
+        let on_host = machine.host.is_some_and(|host| self.world.site.hosts[host].annotations.contains_key(KEEP));
+        machine.is_live() && (on_host || machine.annotations.contains_key(KEEP))
+    }
+
+    pub fn kept(self) -> u32 {
+        count(self.old_machines().filter(|machine| self.is_kept(machine)))
+    }
+
+    pub fn rank(self, machine: &Machine) -> i32 {
+        let rank = machine.host.and_then(|host| self.world.site.hosts[host].annotations.get("capi-pacer.io/rank"));
+        rank.map_or(0, |rank| rank.parse().unwrap())
+    }
+
+    /// `None` unless the pool goes rack by rack.
+    pub fn rack(self, machine: &Machine) -> Option<&'a str> {
+        self.setting("domain").filter(|key| *key == RACK)?;
+        Some(&self.world.site.hosts[machine.host?].labels[RACK])
+    }
+
+    /// It has lost a Machine, and can build none until an earlier pool has finished.
+    pub fn cannot_mend_its_rack(self) -> bool {
+        self.setting("domain") == Some(RACK) && self.awaits_version() && !self.is_mended()
+    }
+
+    /// Whether all that it lost is gone and replaced.
+    pub fn is_mended(self) -> bool {
+        let staying: u32 = self.pool.sets.iter().map(|set| set.replicas).sum();
+        self.unreplaced() == 0
+            && self.machines(|m| !m.is_live() || m.updating_in_place) == 0
+            && self.machines(|_| true) <= staying
+    }
+
+    /// Whether the Machine has a hold of its own, is kept, or is down and still forgiven.
     pub fn protects(self, machine: &Machine, servers: &Servers) -> bool {
         // A Node that fails out of sight is taken to be well until Cluster API says otherwise.
         let down = servers.down.get(&machine.name).filter(|_| !machine.is_available());
@@ -74,7 +112,7 @@ impl<'a> Facts<'a> {
         let is_forgiven = down
             .zip(self.setting("forgive"))
             .is_some_and(|(since, time)| time == "forever" || now < *since + time.parse::<SignedDuration>().unwrap());
-        has_hold(machine) || is_forgiven
+        has_hold(machine) || self.is_kept(machine) || is_forgiven
     }
 
     /// The workers that were removed, and have yet to be replaced.

@@ -6,7 +6,9 @@ use pacer_core::admission::Writer;
 use pacer_core::forecast::world::{Change, MachineId, World};
 use pacer_core::forecast::{Edit, Group, PoolId, Revision};
 use pacer_core::model::{Annotations, Check, Host, HostFault, SetBy, State};
+use pacer_core::names::KEEP;
 
+use super::facts::Facts;
 use super::oracle::Oracle;
 use super::scenario::{pick, surges};
 use super::servers::{NEVER_BOOTS, Servers};
@@ -29,6 +31,7 @@ pub enum Incident {
     MarkByHand,
     ProviderAsksForRemediation,
     ToggleMachineHold,
+    ToggleKeep,
     ToggleSetPause,
     ToggleSilence,
     Rollback,
@@ -53,7 +56,7 @@ pub enum Incident {
 }
 
 impl Incident {
-    pub const ALL: [Self; 33] = [
+    pub const ALL: [Self; 34] = [
         Self::BadImage,
         Self::LessSurge,
         Self::Reboot,
@@ -66,6 +69,7 @@ impl Incident {
         Self::MarkByHand,
         Self::ProviderAsksForRemediation,
         Self::ToggleMachineHold,
+        Self::ToggleKeep,
         Self::ToggleSetPause,
         Self::ToggleSilence,
         Self::NewImage,
@@ -127,9 +131,13 @@ impl Incident {
             }
             Self::LostStatus => servers.lose_status(world, id.0, lasts / 4),
             Self::ToggleQuery | Self::ToggleSilence => {
-                let storage = servers.storage.entry(id).or_default();
-                let since = if self == Self::ToggleQuery { &mut storage.sick_since } else { &mut storage.silent_since };
-                *since = since.is_none().then_some(now);
+                // The pools of a Cluster ask the same query.
+                for id in pools(&world.site).into_iter().filter(|other| other.0 == id.0) {
+                    let storage = servers.storage.entry(id).or_default();
+                    let since =
+                        if self == Self::ToggleQuery { &mut storage.sick_since } else { &mut storage.silent_since };
+                    *since = since.is_none().then_some(now);
+                }
             }
             Self::Reboot | Self::PowerOff | Self::Condemn | Self::ProviderAsksForRemediation => {
                 let machine = machine?;
@@ -141,7 +149,11 @@ impl Incident {
                 });
                 return Some(machine.name.clone());
             }
-            Self::AutoscalerShrink | Self::MarkByHand | Self::DeleteByHand | Self::ToggleMachineHold => {
+            Self::AutoscalerShrink
+            | Self::MarkByHand
+            | Self::DeleteByHand
+            | Self::ToggleMachineHold
+            | Self::ToggleKeep => {
                 let machine = machine?;
                 oracle.touched.insert(machine.name.clone(), now);
                 match self {
@@ -150,8 +162,9 @@ impl Incident {
                         world.delete(machine);
                     }
                     Self::ToggleMachineHold => {
-                        world.change_machine(machine, |m| toggle_hold(&mut m.annotations, "forensics"));
+                        world.change_machine(machine, |m| toggle(&mut m.annotations, HOLD, "forensics"));
                     }
+                    Self::ToggleKeep => world.change_machine(machine, |m| toggle(&mut m.annotations, KEEP, "forever")),
                     _ => world.change_machine(machine, |m| m.delete_mark = Some(SetBy::Another)),
                 }
                 if self == Self::AutoscalerShrink {
@@ -204,7 +217,7 @@ impl Incident {
                 struck = format!("{} ({:?})", host.name, host.fault?);
             }
             Self::HostRacked => struck = rack_like(world, dice.usize(..world.site.hosts.len())),
-            Self::ToggleHold => toggle_hold(&mut world.pool_mut(id).annotations, "disk swap"),
+            Self::ToggleHold => toggle(&mut world.pool_mut(id).annotations, HOLD, "disk swap"),
             Self::TogglePause => {
                 world.pool_mut(id).paused ^= true;
                 world.respecify(id);
@@ -238,7 +251,7 @@ pub fn lift_holds(world: &mut World, servers: &mut Servers, _: &mut Oracle) {
         pool.annotations.retain(|key, _| key != HOLD && !key.ends_with("/canary"));
         for set in &mut pool.sets {
             set.paused = false;
-            set.machines.iter_mut().for_each(|machine| drop(machine.annotations.remove(HOLD)));
+            set.machines.iter_mut().for_each(|machine| machine.annotations.clear());
         }
         pool.paused = false;
         if !pool.from_topology && pool.version.as_ref() != Some(&version) {
@@ -246,16 +259,22 @@ pub fn lift_holds(world: &mut World, servers: &mut Servers, _: &mut Oracle) {
         }
         world.respecify(id);
     }
-    world.site.hosts.iter_mut().for_each(|host| host.fault = None);
+    for host in &mut world.site.hosts {
+        host.fault = None;
+        host.annotations.remove(KEEP);
+    }
 }
 
 /// Racks more hosts than anyone needs, and deletes the Machines that Cluster API waits for.
 pub fn remove_obstacles(world: &mut World, _: &mut Servers, oracle: &mut Oracle) {
-    let roles = world.site.hosts.iter().enumerate().map(|(index, host)| (host.labels.clone(), index));
+    let roles = world.site.hosts.iter().enumerate().map(|(index, host)| (host.labels.get("role").cloned(), index));
     for host in roles.collect::<std::collections::BTreeMap<_, _>>().into_values().flat_map(|host| [host; 6]) {
         rack_like(world, host);
     }
     for id in pools(&world.site) {
+        if Facts::of(world, id).cannot_mend_its_rack() {
+            set(&mut world.pool_mut(id).annotations, "domain", "none");
+        }
         let pool = world.pool(id);
         let is_left = |m: &MachineId| pool.on_delete && m.set != pool.new_set().unwrap().name;
         let mut machines = world.machines(Group::Pool(id));
@@ -267,9 +286,9 @@ pub fn remove_obstacles(world: &mut World, _: &mut Servers, oracle: &mut Oracle)
     }
 }
 
-fn toggle_hold(annotations: &mut Annotations, why: &str) {
-    if annotations.remove(HOLD).is_none() {
-        annotations.insert(HOLD.into(), why.into());
+fn toggle(annotations: &mut Annotations, key: &str, value: &str) {
+    if annotations.remove(key).is_none() {
+        annotations.insert(key.into(), value.into());
     }
 }
 

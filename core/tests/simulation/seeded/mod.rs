@@ -3,6 +3,7 @@
 //! `SEEDS=0..100000` runs more of them, and `SEEDS=17..18` replays one. It stops at the first
 //! failure, or after `MOST_FAILURES`.
 
+mod choice;
 mod ending;
 mod facts;
 mod health_check;

@@ -12,7 +12,7 @@ use super::facts::{Facts, has_hold, in_flight};
 use super::health_check::is_tripped;
 use super::servers::Servers;
 use super::sighting::{Gate, History, Sighting};
-use crate::sites::pools;
+use crate::sites::{RACK, pools};
 
 /// A step that was permitted just before a gate closed may still be taken, but no later than this.
 const GRACE: SignedDuration = SignedDuration::from_secs(25);
@@ -35,6 +35,8 @@ pub struct Oracle {
     ever_condemned: BTreeSet<String>,
     /// By pool and revision: the servers that were wiped without approval.
     unapproved: BTreeMap<(PoolId, u64), u32>,
+    /// By pool and revision: the surge of earlier revisions, whose replacements began under their own canaries.
+    inherited: BTreeMap<(PoolId, u64), u32>,
     /// By Cluster: since when `triggerIf` would stop a health check that saw every Machine.
     tripped: BTreeMap<usize, Timestamp>,
     /// By Machine: when a person last marked, held or deleted it.
@@ -86,6 +88,8 @@ impl Oracle {
             let shrunk_by = std::mem::replace(last, replicas).saturating_sub(replicas);
             *owed += shrunk_by;
             *self.shrunk.entry(id).or_default() += shrunk_by;
+            let old: u32 = world.pool(id).old_sets().iter().map(|set| set.replicas).sum();
+            self.inherited.entry((id, Facts::of(world, id).new.revision)).or_insert(old.saturating_sub(replicas));
         }
         changes.iter().try_for_each(|change| self.judge_change(world, servers, change))?;
         for id in pools(&world.site) {
@@ -98,6 +102,7 @@ impl Oracle {
                 self.lowerings.remove(&set.name);
             }
         }
+        self.history.wiped.forget_replaced(world);
         for cluster in 0..world.site.clusters.len() {
             if is_tripped(world, servers, cluster, |_| true) {
                 self.tripped.entry(cluster).or_insert(world.now);
@@ -131,7 +136,7 @@ impl Oracle {
                     && facts.protects(machine, servers)
                     && had_time(protected_since)
                     && !self.ever_condemned.contains(&id.name),
-                "it is held or forgiven",
+                "it is held, kept or forgiven",
             ),
             (self.tripped.get(&pool.0).is_some_and(|since| had_time(*since)), "triggerIf would have stopped that"),
         ])
@@ -216,6 +221,7 @@ impl Oracle {
         any_of(sightings, |seen| {
             let waits = |gate: &&Gate| **gate != Gate::Order || !may_jump_queue;
             seen.closed.iter().find(waits).map_or(Ok(()), |gate| Err(format!("{gate:?} is closed")))?;
+            ensure(new.replicas + seen.kept <= pool.replicas, || "the Machine to be replaced is kept".into())?;
             ensure(seen.unapproved.is_none_or(|(_, canary)| new.replicas <= canary.max(removed)), || {
                 "it is not approved".into()
             })
@@ -258,14 +264,18 @@ impl Oracle {
         let mut verdict = any_of(self.sightings_since(pool, decided), |seen| seen.lets_go(&id.name, served_since));
         let was_condemned = self.sightings_since(pool, decided).any(|seen| seen.condemned.contains(&id.name));
         if lowering.for_shrink > 0 && !machine.is_live() {
-            let had_choice = set.machines.iter().any(|other| other.is_live() && !has_hold(other));
+            let is_guarded = |machine: &Machine| {
+                has_hold(machine) || facts.is_kept(&Machine { deleting_since: None, ..machine.clone() })
+            };
+            let had_choice = set.machines.iter().any(|other| other.is_live() && !is_guarded(other));
             let could_know = self.absent < decided && !set.machines.iter().any(is_touched_late);
             self.lowerings.get_mut(&id.set).unwrap().for_shrink -= u32::from(verdict.is_err());
             verdict = none_of(&[(
-                has_hold(machine) && !is_marked && had_choice && could_know,
-                "it is held, and a shrink could take another",
+                is_guarded(machine) && !is_marked && had_choice && could_know,
+                "it is held or kept, and a shrink could take another",
             )]);
         } else if served_since.is_some_and(|since| since < decided) && !was_condemned {
+            self.history.wiped.note(facts, machine);
             return verdict
                 .and_then(|()| self.limits(facts, id, decided))
                 .map_err(|why| format!("{} is removed though {why}", id.name));
@@ -280,18 +290,21 @@ impl Oracle {
         if let [Some((revision, canary))] = Vec::from_iter(revisions)[..] {
             let wiped = self.unapproved.entry((facts.id, revision)).or_default();
             *wiped += 1;
-            ensure(*wiped <= canary + self.shrunk[&facts.id], || "it is not approved".into())?;
+            let inherited = if canary > 0 { self.inherited[&(facts.id, revision)] } else { 0 };
+            ensure(*wiped <= canary + inherited + self.shrunk[&facts.id], || "it is not approved".into())?;
         }
         if self.upset >= decided || facts.missing() == 0 {
             return Ok(());
         }
         let floor = facts.pool.max_unavailable.max(facts.setting("replace").is_some().into());
         let counted = || facts.siblings().filter(|pool| !pool.awaits_version());
+        let goes_by_rack = facts.pool.machines().any(|machine| facts.rack(machine).is_some());
         let was_up = !self.history.away.contains_key(&id.name);
         let lost: u32 = counted().map(|pool| if was_up { pool.missing() } else { pool.unreplaced() }).sum();
         none_of(&[
             (facts.budget().is_some_and(|budget| lost > budget), "the budget is overspent"),
             (was_up && facts.missing() > floor, "the pool's own maxUnavailable is spent"),
+            (goes_by_rack && self.history.wiped.racks(facts).len() > 1, "that leaves two racks short"),
         ])
         .and(rebuild_limits(facts, 0))
     }
@@ -312,7 +325,10 @@ fn rebuild_limits(facts: Facts, unseen: u32) -> Verdict {
     let in_cluster = unseen + facts.siblings().map(|pool| rebuilds(world, Group::Pool(pool.id))).sum::<u32>();
     let in_site = unseen + world.groups().map(|group| rebuilds(world, group)).sum::<u32>();
     none_of(&[
-        (facts.setting("soak").is_some() && in_cluster > 1, "the Cluster soaks"),
+        (
+            facts.setting("soak").is_some() && in_cluster > 1 && (unseen > 0 || facts.setting("domain") != Some(RACK)),
+            "the Cluster soaks",
+        ),
         (world.site.max_rebuilds.is_some_and(|limit| in_site > limit), "the site is busy"),
     ])
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use pacer_core::forecast::Edit;
 use pacer_core::model::{DeletionOrder, HealthCheck, Selector, Site, Topology, Trigger};
 
-use crate::sites::{Builder, NEW, OLD, control_plane_roll, image, pools};
+use crate::sites::{Builder, NEW, OLD, RACK, control_plane_roll, image, pools, set};
 
 /// The one window of all sites, so that a run can end while it is open.
 pub const WINDOW: &str = "12:00-12:10 UTC";
@@ -30,6 +30,16 @@ pub fn site(dice: &mut Rng) -> Site {
     for _ in 0..pick(dice, &[0, 1, 1, 2, 4]) {
         builder = builder.role(pick(dice, roles)).spares(1);
     }
+    builder = builder.racks(dice.usize(2..=3));
+    let is_ranked = one_in(dice, 4);
+    for host in &mut builder.site.hosts {
+        if is_ranked && one_in(dice, 2) {
+            set(&mut host.annotations, "rank", pick(dice, &[-1, 1, 1, 2]));
+        }
+        if one_in(dice, 40) {
+            set(&mut host.annotations, "keep", "forever");
+        }
+    }
     Site { max_rebuilds: one_in(dice, 5).then(|| dice.u32(1..=3)), ..builder.site }
 }
 
@@ -47,7 +57,8 @@ fn cluster(mut builder: Builder, dice: &mut Rng) -> Builder {
             has_stopped: false,
         });
     }
-    let settings: [(u32, &str, &[&str]); 5] = [
+    let settings: [(u32, &str, &[&str]); 6] = [
+        (4, "domain", &[RACK]),
         (2, "max-unavailable", &["1", "1", "2", "25%", "50%"]),
         (3, "settle", &["0s", "5s"]),
         (8, "soak", &["1m", "5m"]),
@@ -77,7 +88,8 @@ fn pool(mut builder: Builder, dice: &mut Rng) -> Builder {
     set.moves_machines = !is_on_delete && one_in(dice, 12);
     set.template.kubeadm = dice.bool();
     set.template.claim.as_mut().unwrap().reuses_hosts = surge == 0 && one_in(dice, 6);
-    let settings: [(u32, &str, &[&str]); 6] = [
+    let settings: [(u32, &str, &[&str]); 7] = [
+        (12, "domain", &[RACK, "none"]),
         (12, "enabled", &["false"]),
         (4, "order", &["1", "2"]),
         (8, "group", &["other"]),

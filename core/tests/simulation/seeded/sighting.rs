@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::model::{Machine, count};
 
+use super::choice::{Choice, Wiped};
 use super::facts::Facts;
 use super::oracle::{Verdict, none_of};
 use super::servers::Servers;
@@ -25,13 +26,15 @@ pub enum Gate {
 pub struct Sighting {
     pub at: Timestamp,
     pub closed: Vec<Gate>,
-    /// The Machines that have a hold of their own, or are down and forgiven.
+    /// The Machines that have a hold of their own, are kept, or are down and forgiven.
     protected: BTreeSet<String>,
     pub condemned: BTreeSet<String>,
     /// The pool has a surge, and a control plane or an earlier pool may need that host.
     may_give_back: bool,
     /// The revision, and its canaries, while it is not approved.
     pub unapproved: Option<(u64, u32)>,
+    pub kept: u32,
+    choice: Choice,
     budget: Option<u32>,
     /// For each pool that the budget counts: whether it is this one, how many workers it is short
     /// of, and since when each of its Machines has been away.
@@ -45,6 +48,7 @@ pub struct History {
     pub joined: BTreeMap<usize, Timestamp>,
     /// Since when each Machine that had been Available has not been.
     pub away: BTreeMap<String, Timestamp>,
+    pub wiped: Wiped,
 }
 
 impl Sighting {
@@ -59,7 +63,8 @@ impl Sighting {
         };
         let soak = facts.duration("soak").zip(history.joined.get(&facts.id.0));
         let settle = facts.duration("settle").unwrap_or(SignedDuration::from_secs(30));
-        let lacks_replacements = count(facts.new.machines.iter().filter(|m| m.is_available())) < pool.replicas;
+        let lacks_replacements =
+            count(facts.new.machines.iter().filter(|m| m.is_available())) + facts.kept() < pool.replicas;
         let gates = [
             (Gate::Link, facts.cluster.disconnected),
             (Gate::Hold, facts.is_held()),
@@ -67,7 +72,7 @@ impl Sighting {
             (Gate::Preflight, facts.new.paused || (facts.fails_preflight() && lacks_replacements)),
             (Gate::Settle, facts.new.marks.rollout.is_some_and(|began| now + world.clock_skew < began + settle)),
             (Gate::Window, facts.is_outside_window(now + world.clock_skew)),
-            (Gate::Order, facts.earlier_pools().any(|earlier| earlier.pool.has_old())),
+            (Gate::Order, facts.earlier_pools().any(|earlier| !earlier.has_only_kept_left())),
             (Gate::Soak, !has_surplus && soak.is_some_and(|(soak, joined)| now + slack < *joined + soak)),
             (
                 Gate::WaitFor,
@@ -90,6 +95,8 @@ impl Sighting {
             condemned: pool.machines().filter(|m| m.is_condemned()).map(|m| m.name.clone()).collect(),
             may_give_back: has_surplus && is_awaited,
             unapproved: facts.canary().map(|canary| (facts.new.revision, canary)),
+            kept: facts.kept(),
+            choice: Choice::of(facts, servers, &history.wiped),
             budget: facts.budget(),
             pools: counted.collect(),
         }
@@ -106,13 +113,15 @@ impl Sighting {
             Gate::ControlPlane | Gate::Preflight | Gate::Order if self.may_give_back => false,
             Gate::Settle | Gate::Window if self.may_give_back => has_served,
             Gate::Hold | Gate::ControlPlane | Gate::Preflight | Gate::Settle | Gate::Window => true,
+            Gate::Soak | Gate::WaitFor if self.choice.has_begun_rack_of(machine) => false,
             Gate::Order | Gate::Soak | Gate::WaitFor => has_served,
         };
         self.closed.iter().find(waits).map_or(Ok(()), |gate| Err(format!("{gate:?} is closed")))?;
         none_of(&[
-            (is_protected, "it is held or forgiven"),
+            (is_protected, "it is held, kept or forgiven"),
             (has_served && !is_condemned && self.budget_is_spent(machine), "the budget is spent"),
-        ])
+        ])?;
+        if is_condemned { Ok(()) } else { self.choice.lets_go(machine) }
     }
 
     /// Whether the budget had no room for this Machine. One that is away is judged by the moment when it went.

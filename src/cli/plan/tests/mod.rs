@@ -1,6 +1,7 @@
 mod classes;
 mod comparing;
 mod failing;
+mod order;
 mod providers;
 mod repositories;
 
@@ -133,7 +134,7 @@ fn remedies(files: &[&str]) -> Vec<String> {
 
 #[test]
 fn the_docs_show_what_the_example_gives() {
-    let plan = plan(&[SITE, UPGRADE]);
+    let plan = plan(&[SITE, UPGRADE]).without_machines();
     let svg = svg::draw(&plan, &TimeZone::UTC);
     assert!(
         include_str!("../../../../docs/plan.md").contains(&page(&plan)),

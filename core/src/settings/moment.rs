@@ -1,0 +1,54 @@
+//! Time zones, times of day and dates, as people write them.
+
+use jiff::Timestamp;
+use jiff::civil::{Date, Time};
+use jiff::tz::TimeZone;
+
+use crate::text::plain;
+
+/// `2027-01-08 Europe/Paris`, which lasts through that day; the same with `18:00`; or `2027-01-08T18:00:00Z`.
+pub fn parse_end(text: &str) -> Result<Timestamp, String> {
+    if let Ok(exact) = text.parse() {
+        return Ok(exact);
+    }
+    let words: Vec<_> = text.split_whitespace().collect();
+    let (day, time, zone) = match words[..] {
+        [day, time, zone] => (day, Some(time), zone),
+        [day, zone] => (day, None, zone),
+        [day] if day.starts_with(|c: char| c.is_ascii_digit()) => return Err("it has no time zone".to_owned()),
+        _ => return Err(String::new()),
+    };
+    let (day, time) = day.split_once(['T', 't']).filter(|_| time.is_none()).map_or((day, time), |(d, t)| (d, Some(t)));
+    let zone = time_zone(zone)?;
+    let is_year_first = day.split('-').next().is_some_and(|year| year.len() == 4);
+    let date = Date::strptime("%Y-%m-%d", day).ok().filter(|_| is_year_first);
+    let date = date.ok_or_else(|| format!("\"{}\" is no date such as 2027-01-08", plain(day)))?;
+    let end = match time.filter(|time| *time != "24:00") {
+        Some(time) => date.to_datetime(time_of_day(time)?),
+        None => date.tomorrow().map_err(|error| error.to_string())?.into(),
+    };
+    // Where the clocks show that time twice, the second is the safe one.
+    zone.to_ambiguous_timestamp(end).later().map_err(|error| error.to_string())
+}
+
+pub(super) fn time_zone(name: &str) -> Result<TimeZone, String> {
+    if name.starts_with(|c: char| c.is_ascii_digit()) {
+        return Err("it has no time zone".to_owned());
+    }
+    // The database has EST, but with no summer time; and its Etc/GMT+2 is two hours behind.
+    let capitals = name.to_ascii_uppercase();
+    let is_abbreviation = (3..=4).contains(&name.len()) && capitals.ends_with('T') && capitals != "GMT";
+    if is_abbreviation || capitals.starts_with("ETC/GMT") {
+        return Err(format!("the zone \"{}\" is ambiguous; name a place, or UTC", plain(name)));
+    }
+    let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
+    zone.ok_or_else(|| format!("\"{}\" is no time zone", plain(name)))
+}
+
+pub(super) fn time_of_day(text: &str) -> Result<Time, String> {
+    let text = text.trim();
+    // "9:3" could be 9:03 or 9:30.
+    let has_minutes = text.split_once(':').is_some_and(|(_, minutes)| minutes.len() == 2);
+    let time = Time::strptime("%H:%M", text).ok().filter(|_| has_minutes);
+    time.ok_or_else(|| format!("\"{}\" is no time from 00:00 to 23:59", plain(text)))
+}
