@@ -1,6 +1,7 @@
 //! An infrastructure provider and its servers: claim a host, provision it, join; on deletion clean it and give it back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -78,12 +79,16 @@ pub struct Hardware {
 struct Knobs {
     provisioning: Duration,
     cleaning: Duration,
+    /// Each stage takes up to this much longer.
+    spread: Duration,
+    /// The dice for each kind of stage, so that the third cleaning takes as long in every site.
+    dice: [fastrand::Rng; 2],
     provisioning_held: bool,
     broken_images: BTreeSet<String>,
     cleaning_held: BTreeSet<String>,
 }
 
-/// The stage that each machine's host is in, and since when.
+/// The stage that each machine's host is in, and from when its time counts.
 type Stages = BTreeMap<String, (Stage, Instant)>;
 
 impl Hardware {
@@ -91,6 +96,8 @@ impl Hardware {
         let knobs = Arc::new(Mutex::new(Knobs {
             provisioning: Duration::from_secs(1),
             cleaning: Duration::from_secs(1),
+            spread: Duration::ZERO,
+            dice: [1, 2].map(fastrand::Rng::with_seed),
             provisioning_held: false,
             broken_images: BTreeSet::new(),
             cleaning_held: BTreeSet::new(),
@@ -109,6 +116,13 @@ impl Hardware {
     pub fn set_times(&self, provisioning: Duration, cleaning: Duration) {
         let mut knobs = lock(&self.knobs);
         (knobs.provisioning, knobs.cleaning) = (provisioning, cleaning);
+    }
+
+    /// Each provisioning and each cleaning takes some time in this range.
+    pub fn set_uneven_times(&self, times: Range<Duration>) {
+        self.set_times(times.start, times.start);
+        let mut knobs = lock(&self.knobs);
+        (knobs.spread, knobs.dice) = (times.end.saturating_sub(times.start), [1, 2].map(fastrand::Rng::with_seed));
     }
 
     /// Hosts are provisioned with this image, but no Node ever joins.
@@ -188,7 +202,12 @@ impl Hardware {
             }
             _ => None,
         };
-        stages.extend(next.map(|stage| (name.to_owned(), (stage, Instant::now()))));
+        if let Some(stage) = next {
+            let is_timed = matches!(stage, Stage::Provisioning | Stage::Cleaning);
+            let share =
+                if is_timed { lock(&self.knobs).dice[usize::from(stage == Stage::Cleaning)].f64() } else { 0.0 };
+            stages.insert(name.to_owned(), (stage, Instant::now() + knobs.spread.mul_f64(share)));
+        }
         Ok(())
     }
 

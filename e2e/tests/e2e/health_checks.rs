@@ -27,7 +27,7 @@ pub fn scenarios() -> Vec<Scenario> {
 fn lasts(site: &Site, time: Duration) -> Result<()> {
     let end = std::time::Instant::now() + time;
     e2e::eventually("the outage has lasted", || {
-        let has_lost = site.read(|state| state.all(MACHINE).any(e2e::Object::is_deleting));
+        let has_lost = site.now().all(MACHINE).any(e2e::Object::is_deleting);
         anyhow::ensure!(has_lost || std::time::Instant::now() >= end, "it has not");
         Ok(())
     })

@@ -3,6 +3,7 @@
 mod admission;
 mod bad_input;
 mod budgets;
+mod choice;
 mod cleanup;
 mod cli;
 mod control_planes;
@@ -39,6 +40,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(promises::scenarios());
     scenarios.extend(doubt::scenarios());
     scenarios.extend(health_checks::scenarios());
+    scenarios.extend(choice::scenarios());
     scenarios.extend(in_place::scenarios());
     scenarios.extend(admission::scenarios());
     scenarios.extend(release::scenarios());

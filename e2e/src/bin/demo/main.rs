@@ -1,6 +1,7 @@
-//! The same upgrade on two real management clusters at once, without pacing and with it.
+//! The same upgrades on two real management clusters at once, without pacing and with it.
 
 mod chart;
+mod race;
 
 use std::thread;
 use std::time::Duration;
@@ -27,12 +28,16 @@ fn main() -> Result<()> {
 
     println!("Starting two management clusters");
     let managements = both([(); 2], |()| Management::start("demo", Setup::Kubeadm))?;
-    let outcomes = compare(&managements).map_err(|error| {
+    let _manager = managements[1].start_manager(&[])?;
+    lost_time(&managements).and_then(|()| race::run(&managements)).map_err(|error| {
         managements.iter().for_each(Management::keep_logs);
         let [alone, paced] = managements.each_ref().map(|m| m.folder().display());
         anyhow!("{error:#}\nThe logs are in {alone} and {paced}")
-    })?;
+    })
+}
 
+fn lost_time(managements: &[Management; 2]) -> Result<()> {
+    let outcomes = compare(managements)?;
     println!("\n{:42}{:>19}{:>19}", "Measured", TITLES[0], TITLES[1]);
     let row = |what: &str, unit: &str, figure: fn(&Outcome) -> Duration| {
         let [alone, paced] = outcomes.each_ref().map(|o| format!("{:.0} {unit}", figure(o).as_secs_f64()));
@@ -46,7 +51,6 @@ fn main() -> Result<()> {
 }
 
 fn compare([alone, paced]: &[Management; 2]) -> Result<[Outcome; 2]> {
-    let _manager = paced.start_manager(&[])?;
     let sites = [Site::new(alone, "demo", &Metal3)?, Site::new(paced, "demo", &Metal3)?];
 
     println!("Creating a cluster of 9 servers on each (about a minute)");

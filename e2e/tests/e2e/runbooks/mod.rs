@@ -8,6 +8,7 @@ use e2e::{Cluster, ClusterSpec, PoolSpec, Result, Scenario, Site, json, scenario
 use jiff::{Timestamp, ToSpan};
 
 use self::page::Page;
+use crate::choice::{Racks, host};
 use crate::doubt::reboot;
 use crate::plan::{Manifests, home};
 use crate::wait_for::{Storage, wait_closed};
@@ -18,6 +19,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(nightly_image),
         scenario!(storage_cluster),
         scenario!(storage_cluster_while_its_nodes_reboot).alone(),
+        scenario!(rack_by_rack).alone(),
+        scenario!(primary_last),
+        scenario!(flaky_server),
         scenario!(stalled_rollout),
         scenario!(stop_and_roll_back),
         scenario!(gitops),
@@ -119,6 +123,46 @@ fn storage_cluster_while_its_nodes_reboot(site: &Site) -> Result<()> {
     page.finish()?;
     assert_eq!(storage.machines_on("v2").len(), 2);
     Ok(())
+}
+
+fn rack_by_rack(site: &Site) -> Result<()> {
+    let ceph = Storage::start(site)?;
+    ceph.set_healthy(true);
+    let _manager = site.management.start_manager(&[&ceph.flag_for_any_cluster()])?;
+    let (cluster, [storage]) = site.start(paris().hosts(4), [PoolSpec::new("storage", 4, (0, 1))])?;
+    let (racks, old) = (Racks::deal(site, &[&storage], "ab")?, storage.hold_cleaning());
+    storage.image_patch("v2")?;
+    let (mut page, start) = (open(site, &cluster, "rack-by-rack.md")?, site.mark("the runbook starts")?);
+    page.through("kubectl apply")?;
+    storage.wait_deleting(2)?;
+    page.through("status")?;
+    old.iter().try_for_each(|machine| site.hardware.finish_cleaning(machine).map(drop))?;
+    page.finish()?;
+    assert_eq!(racks.of(&storage.during(start..).deleted), "aabb");
+    Racks::never_two_down(site, start)
+}
+
+fn primary_last(site: &Site) -> Result<()> {
+    let (cluster, [db]) = site.start(paris(), [PoolSpec::new("db", 2, (1, 0))])?;
+    db.image_patch("v2")?;
+    let (mut page, start) = (open(site, &cluster, "primary-last.md")?, site.mark("the runbook starts")?);
+    let [primary, replica] = <[_; 2]>::try_from(db.machines()).ok().context("it has not 2 Machines")?;
+    page.read("db-7f9c4-x2k8p", &primary).read("rack2-07", &host(site, &primary)?);
+    page.through("capi-pacer wait")?;
+    assert_eq!(db.during(start..).deleted, [replica.as_str()]);
+    page.finish()?;
+    assert_eq!((db.during(start..).deleted, db.machines_on("v2").len()), (vec![replica, primary], 2));
+    Ok(())
+}
+
+fn flaky_server(site: &Site) -> Result<()> {
+    let (cluster, [workers]) = site.start(paris().hosts(3), [PoolSpec::new("workers", 2, (0, 1))])?;
+    let (mut page, start) = (open(site, &cluster, "flaky-server.md")?, site.mark("the runbook starts")?);
+    let flaky = workers.machines().remove(1);
+    page.read("workers-7f9c4-x2k8p", &flaky).read("rack2-07", &host(site, &flaky)?);
+    page.finish()?;
+    assert_eq!(workers.during(start..).deleted, [flaky]);
+    site.history().always(start.., "two serve", |state| state.serving("workers") >= 2)
 }
 
 fn stalled_rollout(site: &Site) -> Result<()> {
