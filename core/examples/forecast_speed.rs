@@ -1,4 +1,4 @@
-//! Times a forecast for 500 hosts and for 5,000: `cargo run --release -p pacer-core --example forecast_speed`.
+//! Times a forecast for 2,000 hosts and for 20,000, which is its limit: `cargo run --release -p pacer-core --example forecast_speed`.
 #![allow(clippy::unwrap_used, reason = "a benchmark")]
 
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -10,15 +10,28 @@ use std::time::{Duration, Instant};
 use pacer_core::forecast::{Pacing, forecast};
 use pacer_core::model::Site;
 
-use self::sites::{Builder, NEW, START, TIMES, control_plane_roll, images};
+use self::sites::{Builder, NEW, OLD, START, TIMES, control_plane_roll, images};
 
 fn main() {
-    println!("| Site | 500 hosts | 5,000 hosts | Ratio |\n|---|---|---|---|");
+    println!("| Site | 2,000 hosts | 20,000 hosts | Ratio |\n|---|---|---|---|");
     compare("More Clusters of 100 hosts", |hundreds| {
         (0..hundreds).fold(Builder::default(), |site, _| cluster(site, 1, 1))
     });
     compare("One Cluster, its limits in proportion", |hundreds| cluster(Builder::default(), hundreds, hundreds));
     compare("One Cluster, its limits fixed", |hundreds| cluster(Builder::default(), hundreds, 5));
+    compare("One pool, one Machine at a time", |hundreds| Builder::new().pool(100 * hundreds, 0, 1));
+    compare("The same by surge, with a tenth spare", |hundreds| {
+        Builder::new().pool(90 * hundreds, 1, 0).spares(10 * hundreds)
+    });
+    let small = |hundreds: u32, surge| {
+        (0..10 * hundreds).fold(Builder::default(), |site, _| site.cluster().pool(10, surge, 1 - surge))
+    };
+    compare("Clusters of 10 that share 5 spares", |hundreds| small(hundreds, 1).spares(5));
+    compare("Clusters of 10 under --max-rebuilds=5", |hundreds| {
+        let mut site = small(hundreds, 0);
+        site.site.max_rebuilds = Some(5);
+        site
+    });
 }
 
 /// A Cluster of this many hundred hosts, which rebuilds about `pace` tens of them at once.
@@ -29,17 +42,17 @@ fn cluster(site: Builder, hundreds: u32, pace: u32) -> Builder {
 }
 
 fn compare(name: &str, site: impl Fn(u32) -> Builder) {
-    let [small, large] = [5, 50].map(|hundreds| fastest(&site(hundreds).site));
+    let [small, large] = [20, 200].map(|hundreds| fastest(&site(hundreds).site));
     println!("| {name} | {small:.0?} | {large:.0?} | {:.1} |", large.div_duration_f64(small));
 }
 
 fn fastest(site: &Site) -> Duration {
-    let mut edits = images(site, NEW);
+    let mut edits = images(site, if site.clusters[0].control_plane.is_some() { NEW } else { OLD });
     edits.extend((0..site.clusters.len()).map(|cluster| control_plane_roll(cluster, NEW, true)));
     let time = |_| {
         let began = Instant::now();
         assert!(forecast(site, &edits, TIMES, Pacing::Paced, START).finish().is_some());
         began.elapsed()
     };
-    (0..3).map(time).min().unwrap()
+    (0..2).map(time).min().unwrap()
 }

@@ -2,6 +2,7 @@
 //! function of a snapshot and a time.
 
 pub mod admission;
+pub mod fleet;
 pub mod forecast;
 pub mod marks;
 pub mod model;

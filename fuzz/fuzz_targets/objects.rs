@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|list: &[u8]| {
     for max_rebuilds in [None, Some(2)] {
         site.max_rebuilds = max_rebuilds;
         let plan = plan(&site, NOW);
-        assert!(plan.wake_at.is_none_or(|time| time > NOW), "the manager would spin");
+        assert!(plan.wake_at().is_none_or(|time| time > NOW), "the manager would spin");
         for pool in plan.clusters.iter().flat_map(|cluster| &cluster.pools) {
             if let Report::Paced { held, stalled, .. } = &pool.report {
                 assert_one_line(&held.as_ref().map(ToString::to_string).unwrap_or_default());

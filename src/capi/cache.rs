@@ -1,16 +1,19 @@
-//! The store that the watches fill, with a note of which namespaces need a new plan.
+//! The store that the watches fill, with a note of what needs a new plan.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use pacer_core::fleet::Clusters;
+use pacer_core::model::{ClusterKey, Provider};
 use tokio::sync::Notify;
 
-use super::{Entry, Kind, Object, Store, kind};
+use super::table::Row;
+use super::{Entry, Kind, Object, Store, inventory, kind};
 
 #[derive(Default)]
 pub struct Cache {
     state: Mutex<State>,
-    pub namespaces_changed: Notify,
+    pub changed: Notify,
     /// Another kind is wanted, or a CRD has changed.
     pub kinds_changed: Notify,
 }
@@ -18,8 +21,17 @@ pub struct Cache {
 #[derive(Default)]
 struct State {
     store: Store,
-    changed: BTreeSet<String>,
+    changes: Changes,
     wanted: BTreeSet<Kind>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    /// Any Cluster's plan may have changed, as when a kind has been listed anew.
+    pub everything: bool,
+    pub clusters: Clusters,
+    /// The providers and namespaces of the hosts that have changed.
+    pub hosts: BTreeSet<(Provider, String)>,
 }
 
 impl Cache {
@@ -33,48 +45,48 @@ impl Cache {
 
     pub fn put(&self, kind: &Kind, object: &Object) {
         let entry = Entry::of(kind, object);
-        self.change(object.namespace(), |store| store.put(kind, object.namespace(), object.name(), entry));
+        self.store(&mut self.lock(), kind, (object.namespace(), object.name(), &entry));
+    }
+
+    /// Takes in what we have written or read ourselves, so that the next plan sees it however the watch lags.
+    /// An object whose deletion the watch has already brought must not come back, so one that is unknown is left out.
+    pub fn refresh(&self, kind: &Kind, object: &Object) -> Entry {
+        let (namespace, name, entry) = (object.namespace(), object.name(), Entry::of(kind, object));
+        let mut state = self.lock();
+        if state.store.entry(kind, namespace, name).is_some_and(|stored| stored.head().uid == entry.head().uid) {
+            self.store(&mut state, kind, (namespace, name, &entry));
+        }
+        entry
     }
 
     pub fn remove(&self, kind: &Kind, object: &Object) {
-        self.change(object.namespace(), |store| {
-            store.remove(kind, object.namespace(), object.name());
-            true
-        });
-    }
-
-    /// Takes in the result of our own write, so that the next plan sees it however the watch lags.
-    /// An object whose deletion the watch has already brought must not come back.
-    pub fn put_written(&self, kind: &Kind, object: &Object) {
-        let (namespace, name, entry) = (object.namespace(), object.name(), Entry::of(kind, object));
-        self.change(namespace, |store| {
-            store.entry(kind, namespace, name).is_some_and(|stored| stored.head().uid == entry.head().uid)
-                && store.put(kind, namespace, name, entry)
-        });
-    }
-
-    /// Edits the store. If `edit` says that it changed something, the namespace is planned again;
-    /// "" stands for every namespace.
-    pub fn change(&self, namespace: &str, edit: impl FnOnce(&mut Store) -> bool) {
-        let State { store, changed, .. } = &mut *self.lock();
-        let before: Vec<_> = if namespace.is_empty() {
-            store.namespaces().into_iter().map(str::to_owned).collect()
-        } else {
-            vec![namespace.to_owned()]
-        };
-        if !edit(store) {
-            return;
+        let (namespace, name, mut state) = (object.namespace(), object.name(), self.lock());
+        if let Some(before) = state.store.remove(kind, namespace, name) {
+            self.note(&mut state, kind, (namespace, name, &before));
         }
-        changed.extend(before);
-        if namespace.is_empty() {
-            changed.extend(store.namespaces().into_iter().map(str::to_owned));
+    }
+
+    /// Edits the store. If `edit` says that it changed something, every Cluster is planned again.
+    pub fn change_all(&self, edit: impl FnOnce(&mut Store) -> bool) {
+        let State { store, changes, .. } = &mut *self.lock();
+        // A new list may leave nothing of a Cluster, whose metrics and demand must then go too.
+        let before = store.clone();
+        if edit(store) {
+            changes.clusters.extend(before.clusters());
+            changes.everything = true;
             self.kinds_changed.notify_one();
+            self.changed.notify_one();
         }
-        self.namespaces_changed.notify_one();
     }
 
-    pub fn take_changed(&self) -> BTreeSet<String> {
-        std::mem::take(&mut self.lock().changed)
+    /// Has the Cluster planned again.
+    pub fn touch(&self, cluster: ClusterKey) {
+        self.lock().changes.clusters.insert(cluster);
+        self.changed.notify_one();
+    }
+
+    pub fn take_changes(&self) -> Changes {
+        std::mem::take(&mut self.lock().changes)
     }
 
     /// Asks for providers' kinds to be watched from now on.
@@ -88,6 +100,26 @@ impl Cache {
 
     pub fn wanted(&self) -> BTreeSet<Kind> {
         self.lock().wanted.clone()
+    }
+
+    /// A host that changes hands concerns the Cluster that had it too.
+    fn store(&self, state: &mut State, kind: &Kind, (namespace, name, entry): Row) {
+        let before = state.store.entry(kind, namespace, name).cloned();
+        if state.store.put(kind, namespace, name, entry.clone()) {
+            before.iter().chain([entry]).for_each(|entry| self.note(state, kind, (namespace, name, entry)));
+        }
+    }
+
+    fn note(&self, State { store, changes, .. }: &mut State, kind: &Kind, row @ (namespace, _, entry): Row) {
+        store.add_users(kind, row, &mut changes.clusters);
+        if let Some(inventory) = inventory::with_hosts(kind) {
+            changes.hosts.insert((inventory.provider(), namespace.to_owned()));
+            changes.everything |= entry.fault().is_some();
+        } else if *kind == kind::CRD {
+            changes.everything = true;
+            self.kinds_changed.notify_one();
+        }
+        self.changed.notify_one();
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

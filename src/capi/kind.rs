@@ -25,6 +25,8 @@ pub const CRD: Kind = Kind::of("apiextensions.k8s.io", "CustomResourceDefinition
 
 /// The kinds that are always read. All others are read once something refers to them.
 pub const FIXED: [Kind; 5] = [CRD, CLUSTER, POOL, SET, MACHINE];
+/// Those whose objects name their Cluster.
+pub const MEMBERS: [Kind; 4] = [POOL, SET, MACHINE, HEALTH_CHECK];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Kind {

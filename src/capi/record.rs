@@ -6,6 +6,7 @@ use pacer_core::model::{HealthCheck, Host};
 use serde::{Deserialize, Serialize};
 
 use super::kind::{self, Kind};
+use super::links::Links;
 use super::object::{Decoded, Object};
 use super::{inventory, views};
 
@@ -22,6 +23,7 @@ pub struct Head<'a> {
     pub generation: i64,
     /// The Cluster that it names.
     pub cluster: Option<&'a str>,
+    pub links: Links,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,20 +38,22 @@ pub(super) enum Record {
     HealthCheck(HealthCheck),
     ControlPlane(views::control_plane::View),
     Template(views::template::View),
-    Host(Host, Option<inventory::Consumer>),
+    Host(Host),
 }
 
 #[expect(clippy::expect_used, reason = "plain data always packs, and only what was packed is unpacked")]
 impl Entry {
     pub fn of(kind: &Kind, object: &Object) -> Self {
+        let record =
+            decode(kind, object).map_err(|error| format!("{kind} {} cannot be decoded at {error}", object.name()));
+        let cluster = object.spec["clusterName"].as_str().or_else(|| object.label(kind::CLUSTER_LABEL));
         let head = Head {
             resource_version: object.metadata.resource_version.as_deref().unwrap_or_default(),
             uid: object.metadata.uid.as_deref().unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or(0),
-            cluster: object.spec["clusterName"].as_str().or_else(|| object.label(kind::CLUSTER_LABEL)),
+            cluster,
+            links: Links::of(kind, object, cluster, record.as_ref().ok()),
         };
-        let record =
-            decode(kind, object).map_err(|error| format!("{kind} {} cannot be decoded at {error}", object.name()));
         Self(postcard::to_allocvec(&(head, record)).expect("packing an entry").into())
     }
 
@@ -60,6 +64,10 @@ impl Entry {
     /// Why it cannot be decoded.
     pub fn fault(&self) -> Option<String> {
         self.record().err()
+    }
+
+    pub fn host(&self) -> Option<Host> {
+        if let Ok(Record::Host(host)) = self.record() { Some(host) } else { None }
     }
 
     pub(super) fn record(&self) -> Result<Record, String> {
@@ -74,7 +82,7 @@ impl Entry {
     }
 
     /// Whether they differ in nothing but their resource versions.
-    pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
         self.unpack::<&str>().1 == other.unpack::<&str>().1
     }
 
@@ -95,7 +103,7 @@ fn decode(kind: &Kind, object: &Object) -> Decoded<Record> {
         _ if *kind == kind::HEALTH_CHECK => Record::HealthCheck(views::health_check::read(object)?),
         _ if kind.name.ends_with("Template") => Record::Template(views::template::read(kind, object)),
         _ => match inventory::with_hosts(kind) {
-            Some(inventory) => inventory.host(object).map(|(host, consumer)| Record::Host(host, consumer))?,
+            Some(inventory) => Record::Host(inventory.host(object)?),
             None => Record::ControlPlane(views::control_plane::read(kind, object)?),
         },
     })

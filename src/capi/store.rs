@@ -1,24 +1,24 @@
 //! The records of all objects, and how far each kind can be trusted.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::sync::Arc;
 
 use kube::core::ApiResource;
 use pacer_core::text::plain;
 
+use super::call::CallError;
 use super::kind::{self, Kind};
+use super::links::Tag;
 use super::record::Record;
+use super::table::{Row, Table};
 use super::{Entry, inventory};
 
 #[derive(Clone, Debug, Default)]
 pub struct Store {
-    /// One map for a kind: a map for each namespace too would be a quarter of our heap.
-    kinds: BTreeMap<Kind, BTreeMap<Key, Entry>>,
+    /// A copy of the store shares its tables until one of them changes.
+    kinds: BTreeMap<Kind, Arc<Table>>,
     listings: BTreeMap<Kind, Listing>,
 }
-
-/// `NAMESPACE/NAME`. Cluster-scoped objects are in the namespace "".
-type Key = Box<str>;
 
 /// A kind with no listing has yet to be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +31,15 @@ pub enum Listing {
 impl Listing {
     /// Gateway Timeout, which also stands for our own deadline and for a broken connection.
     pub(super) const NO_ANSWER: u16 = 504;
+
+    /// A refusal is an answer, which the snapshot reports. So is any failure of a provider's kind, as
+    /// when its conversion webhook is down: that must hold only the Clusters that use it.
+    pub(super) fn after(kind: &Kind, error: CallError) -> Result<Self, CallError> {
+        if matches!(error.code(), Some(403 | 404)) || !kind::FIXED.contains(kind) {
+            return Ok(Self::refused(kind, error.code().unwrap_or(Self::NO_ANSWER)));
+        }
+        Err(error)
+    }
 
     /// That of a kind that the API server refuses. It has no detail that changes between tries.
     pub fn refused(kind: &Kind, code: u16) -> Self {
@@ -47,19 +56,31 @@ impl Listing {
 impl Store {
     pub fn namespaces(&self) -> BTreeSet<&str> {
         let mut namespaces = BTreeSet::new();
-        namespaces.extend(self.kinds.values().flat_map(BTreeMap::keys).map(|key| split(key).0));
+        namespaces.extend(self.kinds.values().flat_map(|table| table.rows(None)).map(|(namespace, ..)| namespace));
         namespaces.remove("");
         namespaces
     }
 
     pub fn entry(&self, kind: &Kind, namespace: &str, name: &str) -> Option<&Entry> {
-        self.kinds.get(kind)?.get(&key(namespace, name))
+        self.kinds.get(kind)?.get(namespace, name)
     }
 
     /// With their names, in order.
     pub fn entries(&self, kind: &Kind, namespace: &str) -> impl Iterator<Item = (&str, &Entry)> + use<'_> {
-        let entries = self.kinds.get(kind).map(|entries| entries.range(keys_in(namespace)));
-        entries.into_iter().flatten().map(|(key, entry)| (split(key).1, entry))
+        self.rows(kind, Some(namespace)).map(|(_, name, entry)| (name, entry))
+    }
+
+    pub(super) fn rows(&self, kind: &Kind, namespace: Option<&str>) -> impl Iterator<Item = Row<'_>> + use<'_> {
+        self.kinds.get(kind).map(|table| table.rows(namespace)).into_iter().flatten()
+    }
+
+    pub(super) fn table(&self, kind: &Kind) -> Option<&Table> {
+        self.kinds.get(kind).map(Arc::as_ref)
+    }
+
+    /// Of every kind.
+    pub(super) fn tagged(&self, tag: Tag) -> impl Iterator<Item = (&Kind, Row<'_>)> {
+        self.kinds.iter().flat_map(move |(kind, table)| table.tagged(tag).map(move |row| (kind, row)))
     }
 
     pub fn listing(&self, kind: &Kind) -> Option<&Listing> {
@@ -89,12 +110,6 @@ impl Store {
         }
     }
 
-    /// Whether hosts are in use that tie all namespaces together.
-    pub fn has_hosts_for_all_namespaces(&self) -> bool {
-        inventory::all()
-            .any(|inventory| inventory.spans_namespaces() && self.listings.contains_key(&inventory.host_kind().0))
-    }
-
     /// Stores an entry unless a later one is there, as after our own write. Returns whether a plan
     /// could come out otherwise.
     pub fn put(&mut self, kind: &Kind, namespace: &str, name: &str, entry: Entry) -> bool {
@@ -103,20 +118,12 @@ impl Store {
             Some(stored) => !stored.says_the_same_as(&entry),
             None => true,
         };
-        self.kinds.entry(kind.clone()).or_default().insert(key(namespace, name), entry);
+        Arc::make_mut(self.kinds.entry(kind.clone()).or_default()).insert(namespace, name, entry);
         changed
     }
 
-    pub fn remove(&mut self, kind: &Kind, namespace: &str, name: &str) {
-        if let Some(entries) = self.kinds.get_mut(kind) {
-            entries.remove(&key(namespace, name));
-        }
-    }
-
-    pub fn remove_where(&mut self, kind: &Kind, namespace: &str, goes: impl Fn(&str, &Entry) -> bool) {
-        if let Some(entries) = self.kinds.get_mut(kind) {
-            entries.extract_if(keys_in(namespace), |key, entry| goes(split(key).1, entry)).for_each(drop);
-        }
+    pub fn remove(&mut self, kind: &Kind, namespace: &str, name: &str) -> Option<Entry> {
+        Arc::make_mut(self.kinds.get_mut(kind)?).remove(namespace, name)
     }
 
     pub fn set_listing(&mut self, kind: &Kind, listing: Listing) {
@@ -124,9 +131,8 @@ impl Store {
     }
 
     /// Replaces all of a kind at once, so that no plan sees half a list.
-    pub fn replace(&mut self, kind: &Kind, mut listed: Self) {
-        // A map that is built in one go has full nodes, and half the size.
-        self.kinds.insert(kind.clone(), listed.kinds.remove(kind).into_iter().flatten().collect());
+    pub(super) fn replace(&mut self, kind: &Kind, listed: Table) {
+        self.kinds.insert(kind.clone(), listed.packed().into());
         self.set_listing(kind, Listing::Complete);
     }
 
@@ -135,27 +141,11 @@ impl Store {
         self.kinds.remove(kind);
     }
 
-    /// A copy with one namespace only.
-    pub fn only(&self, namespace: &str) -> Self {
-        let kinds = self.kinds.iter().map(|(kind, entries)| {
-            let kept = entries.range(keys_in(if *kind == kind::CRD { "" } else { namespace }));
-            (kind.clone(), kept.map(|(key, entry)| (key.clone(), entry.clone())).collect())
-        });
-        Self { kinds: kinds.collect(), listings: self.listings.clone() }
+    /// With the CRDs and the listings, and no other object.
+    pub(super) fn emptied(&self) -> Self {
+        let crds = self.kinds.get_key_value(&kind::CRD).map(|(kind, table)| (kind.clone(), table.clone()));
+        Self { kinds: crds.into_iter().collect(), listings: self.listings.clone() }
     }
-}
-
-fn key(namespace: &str, name: &str) -> Key {
-    [namespace, "/", name].concat().into()
-}
-
-fn split(key: &str) -> (&str, &str) {
-    key.split_once('/').unwrap_or_default()
-}
-
-/// `0` is the character after `/`.
-fn keys_in(namespace: &str) -> Range<Key> {
-    key(namespace, "")..[namespace, "0"].concat().into()
 }
 
 #[cfg(test)]
@@ -180,11 +170,6 @@ mod tests {
         store.put(&kind::CRD, "", "shared", entry("1", 1));
         assert_eq!(store.namespaces(), NAMESPACES.into());
         assert_eq!(store.entries(&kind::MACHINE, "a").map(|(name, _)| name).collect::<Vec<_>>(), ["in-a"]);
-        assert_eq!(store.only("a").namespaces(), ["a"].into());
-        assert!(store.only("a").entry(&kind::CRD, "", "shared").is_some());
-
-        store.remove_where(&kind::MACHINE, "a", |_, _| true);
-        assert_eq!(store.namespaces(), NAMESPACES[1..].iter().copied().collect());
     }
 
     #[test]

@@ -11,7 +11,8 @@ use kube::api::{ListParams, WatchEvent};
 
 use super::call::{BACKOFF, CallError, DEADLINE, call_within};
 use super::collection::{Collection, Freshness, WATCH_SECONDS};
-use super::{Cache, Entry, Kind, Listing, Object, Store, kind};
+use super::table::Table;
+use super::{Cache, Entry, Kind, Listing, Object};
 
 /// A watch that outlasts its time in silence is on a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64).saturating_add(DEADLINE);
@@ -45,15 +46,13 @@ impl Watch {
     }
 
     async fn list(&mut self) -> Result<(), CallError> {
-        let (kind, mut listed) = (&self.kind, Store::default());
-        // A lagging list must take back neither what we have seen nor a permit of the last leader.
+        let (kind, mut listed) = (&self.kind, Table::default());
+        // A lagging list must not take back what we have seen.
         let is_first = self.cache.read(|store| store.listing(kind).is_none());
-        let freshness = if is_first && *kind != kind::SET { Freshness::Cached } else { Freshness::Live };
-        let keep = |object: Object| {
-            listed.put(kind, object.namespace(), object.name(), Entry::of(kind, &object));
-        };
+        let freshness = if is_first { Freshness::Cached } else { Freshness::Live };
+        let keep = |object: Object| listed.insert(object.namespace(), object.name(), Entry::of(kind, &object));
         self.version = Some(self.collection.list(ListParams::default(), freshness, keep).await?);
-        self.cache.change("", |store| {
+        self.cache.change_all(|store| {
             store.replace(kind, listed);
             true
         });
@@ -99,7 +98,7 @@ impl Watch {
         };
         // Our version may have become too old to watch from.
         self.version = None;
-        self.cache.change("", |store| {
+        self.cache.change_all(|store| {
             let (listing, refusal) = (store.listing(&self.kind), Listing::refused(&self.kind, code));
             let is_news = (code == 403 || listing != Some(&Listing::Complete)) && listing != Some(&refusal);
             if is_news {
@@ -123,6 +122,7 @@ mod tests {
     use kube::core::Status;
 
     use super::*;
+    use crate::capi::kind;
 
     /// A watch whose server has no objects, and the queries that it is sent.
     fn watch(kind: Kind) -> (Watch, Receiver<String>) {
@@ -136,13 +136,11 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn only_a_first_list_may_lag_and_never_that_of_the_sets() {
-        for (kind, may_lag) in [(kind::MACHINE, [true, false]), (kind::SET, [false, false])] {
-            let (mut watch, queries) = watch(kind);
-            watch.list().await.unwrap();
-            watch.list().await.unwrap();
-            assert_eq!(queries.try_iter().map(|uri| uri.contains("resourceVersion=0")).collect::<Vec<_>>(), may_lag);
-        }
+    async fn only_a_first_list_may_lag() {
+        let (mut watch, queries) = watch(kind::MACHINE);
+        watch.list().await.unwrap();
+        watch.list().await.unwrap();
+        assert_eq!(queries.try_iter().map(|uri| uri.contains("resourceVersion=0")).collect::<Vec<_>>(), [true, false]);
     }
 
     #[tokio::test]

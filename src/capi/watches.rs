@@ -24,7 +24,7 @@ pub async fn run(client: Client, namespace: Option<String>, cache: Arc<Cache>) -
             }
             if let Some((_, task)) = running.remove(&kind) {
                 task.abort();
-                cache.change("", |store| {
+                cache.change_all(|store| {
                     store.forget(&kind);
                     true
                 });
@@ -33,7 +33,19 @@ pub async fn run(client: Client, namespace: Option<String>, cache: Arc<Cache>) -
             tracing::info!(%kind, version = resource.api_version, "watching");
             let namespace = namespace.as_deref().filter(|_| !inventory::spans_namespaces(&kind));
             let collection = Collection::new(&client, &kind, &resource, namespace);
-            let task = tasks.spawn(Watch::new(kind.clone(), collection, cache.clone()).run());
+            let task = match std::fs::read_to_string("/tmp/reader") {
+                Ok(how) if kind != kind::CRD => tasks.spawn(super::watch_kube::run(
+                    kind.clone(),
+                    kube::Api::all_with(client.clone(), &resource),
+                    cache.clone(),
+                    how,
+                )),
+                _ =>
+                // TRIAL
+                {
+                    tasks.spawn(Watch::new(kind.clone(), collection, cache.clone()).run())
+                }
+            }; // TRIAL
             running.insert(kind, (resource, task));
         }
         tokio::select! {

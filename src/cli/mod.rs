@@ -19,6 +19,7 @@ mod status;
 mod target;
 mod times;
 mod wait;
+mod working;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kube::Client;
-use pacer_core::model::{Cluster, Problem, Site};
+use pacer_core::fleet::Clusters;
+use pacer_core::model::{ClusterKey, Problem, Site};
 use pacer_core::text::plain;
 
-use super::site_key::SiteKey;
 use crate::capi::Cache;
 use crate::capi::enforcement::Enforcement;
 
@@ -24,18 +24,16 @@ pub struct Faults(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     enforcement: Enforcement,
-    failures: BTreeMap<SiteKey, Failures>,
+    failures: ByCluster,
 }
 
-/// By namespace and Cluster.
-type Failures = BTreeMap<((String, String), Act), Failure>;
+type ByCluster = BTreeMap<ClusterKey, BTreeMap<Act, Failure>>;
 
-/// What has failed in one pass over a site, and what had in the pass before.
-pub struct Pass {
+/// What has failed in one pass, and what had in its Clusters' passes before.
+pub struct Failures {
     pub began: Instant,
-    before: Failures,
-    failures: Failures,
-    first_error: Option<anyhow::Error>,
+    before: ByCluster,
+    now: ByCluster,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +55,7 @@ impl Faults {
         loop {
             let read = Enforcement::read(&client).await;
             match &read {
-                Ok(now) => cache.change("", |_| std::mem::replace(&mut self.lock().enforcement, now.clone()) != *now),
+                Ok(now) => cache.change_all(|_| std::mem::replace(&mut self.lock().enforcement, now.clone()) != *now),
                 Err(error) if !is_failing => tracing::warn!(%error, "cannot tell whether the webhook is registered"),
                 Err(_) => {}
             }
@@ -66,24 +64,24 @@ impl Faults {
         }
     }
 
-    pub fn begin_pass(&self, key: &SiteKey) -> Pass {
-        let before = self.lock().failures.remove(key).unwrap_or_default();
-        Pass { began: Instant::now(), before, failures: Failures::new(), first_error: None }
+    pub fn begin_pass(&self, clusters: &Clusters) -> Failures {
+        let known = &mut self.lock().failures;
+        let before = clusters.iter().filter_map(|cluster| known.remove_entry(cluster)).collect();
+        Failures { began: Instant::now(), before, now: ByCluster::new() }
     }
 
-    pub fn end_pass(&self, key: &SiteKey, pass: Pass) -> Result<()> {
-        let Some(error) = pass.first_error else { return Ok(()) };
-        self.lock().failures.insert(key.clone(), pass.failures);
-        Err(error)
+    pub fn end_pass(&self, failures: Failures) {
+        self.lock().failures.extend(failures.now);
     }
 
     /// A read comes before the plan and a write after it, so a failed write is known from the pass before.
-    pub fn tell(&self, site: &mut Site, pass: &Pass) {
+    pub fn tell(&self, site: &mut Site, failures: &Failures) {
         self.lock().enforcement.tell(site);
-        let writes = pass.before.iter().filter(|((_, act), _)| *act != Act::Confirm);
-        let shown = writes.chain(&pass.failures).filter(|(_, failure)| failure.since.elapsed() >= SHOWN_AFTER);
-        for (((namespace, name), act), Failure { why, .. }) in shown {
-            for cluster in site.clusters.iter_mut().filter(|c| c.namespace == *namespace && c.name == *name) {
+        for cluster in &mut site.clusters {
+            let [before, now] =
+                [&failures.before, &failures.now].map(|all| all.get(&cluster.key()).into_iter().flatten());
+            let all = before.filter(|(act, _)| **act != Act::Confirm).chain(now);
+            for (act, Failure { why, .. }) in all.filter(|(_, failure)| failure.since.elapsed() >= SHOWN_AFTER) {
                 match act {
                     Act::Confirm => cluster.problems.push(Problem::Unreadable(why.clone())),
                     Act::Write(only) => {
@@ -105,45 +103,48 @@ impl Faults {
     }
 }
 
-impl Pass {
-    /// Each Cluster is given by namespace and name.
-    pub fn fail(&mut self, clusters: impl IntoIterator<Item = (String, String)>, act: &Act, error: anyhow::Error) {
+impl Failures {
+    pub fn note(&mut self, cluster: ClusterKey, act: Act, error: &anyhow::Error) {
+        tracing::warn!(namespace = cluster.namespace, cluster = cluster.name, "will plan again: {error:#}");
         let why = format!("{error}: {}", plain(&error.root_cause().to_string()));
-        for key in clusters.into_iter().map(|cluster| (cluster, act.clone())) {
-            let since = self.before.get(&key).map_or(self.began, |failure| failure.since);
-            self.failures.insert(key, Failure { why: why.clone(), since });
-        }
-        self.first_error.get_or_insert(error);
+        let since = self.before.get(&cluster).and_then(|all| all.get(&act)).map_or(self.began, |failure| failure.since);
+        self.now.entry(cluster).or_default().insert(act, Failure { why, since });
     }
 
-    pub fn could_not_confirm(&self, cluster: &Cluster) -> bool {
-        self.before.contains_key(&((cluster.namespace.clone(), cluster.name.clone()), Act::Confirm))
+    /// The Clusters whose last live read failed.
+    pub fn unconfirmed(&self) -> Clusters {
+        self.before.iter().filter(|(_, all)| all.contains_key(&Act::Confirm)).map(|(key, _)| key.clone()).collect()
     }
 
-    pub fn has_recovered(&self) -> bool {
-        self.failures.is_empty() && !self.before.is_empty()
+    pub fn has_failed(&self, cluster: &ClusterKey) -> bool {
+        self.now.contains_key(cluster)
+    }
+
+    pub fn has_recovered(&self, cluster: &ClusterKey) -> bool {
+        self.before.contains_key(cluster) && !self.has_failed(cluster)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use pacer_core::model::Pool;
+    use pacer_core::model::{Cluster, Pool};
 
     use super::*;
 
     #[test]
     fn a_failed_write_is_shown_on_its_own_pool_from_when_it_has_lasted_until_it_ends() {
-        let (key, now) = (SiteKey::Everything, Instant::now());
+        let (key, now) = (ClusterKey::default(), Instant::now());
         // Whether each pool shows a failure in a pass that began then, and whose own write fails or not.
         let shown = |faults: &Faults, began, fails: bool| {
             let pools = ["a", "b"].map(|name| Pool { name: name.into(), ..Pool::default() }).into();
             let mut site = Site { clusters: vec![Cluster { pools, ..Cluster::default() }], ..Site::default() };
-            let mut pass = Pass { began, ..faults.begin_pass(&key) };
+            let mut pass = Failures { began, ..faults.begin_pass(&[key.clone()].into()) };
             faults.tell(&mut site, &pass);
             if fails {
-                pass.fail([Default::default()], &Act::Write(Some("a".into())), anyhow::anyhow!("no"));
+                pass.note(key.clone(), Act::Write(Some("a".into())), &anyhow::anyhow!("no"));
             }
-            assert_eq!(faults.end_pass(&key, pass).is_err(), fails);
+            assert_eq!(pass.has_failed(&key), fails);
+            faults.end_pass(pass);
             [0, 1].map(|pool| site.clusters[0].pools[pool].write_failure.is_some())
         };
         let (lately, long_ago) = (now + Duration::from_hours(1), now.checked_sub(SHOWN_AFTER).unwrap());

@@ -1,19 +1,20 @@
-//! The metrics of paced pools and their Clusters. Each plan replaces those of its site, so a series
+//! The metrics of paced pools and their Clusters. Each plan replaces those of its Clusters, so a series
 //! goes with its object, and there are never more than a few for each pool.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use jiff::Timestamp;
-use pacer_core::model::{Cluster, MachineSet, Pool, Site, count};
+use pacer_core::fleet::Clusters;
+use pacer_core::model::{Claim, Cluster, ClusterKey, MachineSet, Pool, Site, count};
 use pacer_core::plan::{ClusterPlan, Figures, Plan, PoolPlan, Reason, Report};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
-use super::site_key::SiteKey;
+use super::fleet::Fleet;
 
 /// A name and its help.
 type Family = (&'static str, &'static str);
@@ -30,14 +31,10 @@ const SPARES: Family = ("pool_spare_hosts", "Hosts that a new Machine could have
 const MISSING: Family = ("cluster_missing_workers", "Workers that count against the Cluster's budget.");
 const BUDGET: Family = ("cluster_budget_workers", "The Cluster's max-unavailable as a count, if it has one.");
 
-#[derive(Debug, Default)]
-pub struct Gauges(Mutex<BTreeMap<String, Namespace>>);
-
-#[derive(Debug, Default)]
-struct Namespace {
-    clusters: BTreeMap<String, ClusterFigures>,
-    /// When we first saw the ask of each set that has no permit.
-    asks: BTreeMap<String, Instant>,
+pub struct Gauges {
+    clusters: Mutex<BTreeMap<ClusterKey, ClusterFigures>>,
+    /// Spares come and go with no plan of the pools that could take them, so each scrape counts them.
+    fleet: Arc<Fleet>,
 }
 
 #[derive(Debug)]
@@ -45,6 +42,8 @@ struct ClusterFigures {
     missing: u32,
     budget: Option<u32>,
     pools: Box<[PoolFigures]>,
+    /// When we first saw the ask of each set that has no permit.
+    asks: BTreeMap<String, Instant>,
 }
 
 #[derive(Debug)]
@@ -58,7 +57,7 @@ struct PoolFigures {
     replicas: u32,
     old: u32,
     new: u32,
-    spares: Option<u32>,
+    claim: Option<Claim>,
 }
 
 /// An ask for which the pool shows no reason. A permit does not answer it until the permit is used.
@@ -73,56 +72,61 @@ struct Unanswered {
 type Sample<'a> = (Option<(&'a str, &'a str)>, i64);
 
 impl Gauges {
-    /// Returns how many of the site's asks are new.
-    pub fn replace(&self, key: &SiteKey, site: &Site, plan: &Plan, now: Instant) -> u64 {
-        let mut namespaces = self.lock();
-        let before: BTreeMap<_, _> = match key {
-            SiteKey::Everything => std::mem::take(&mut namespaces),
-            SiteKey::Namespace(name) => namespaces.remove_entry(name).into_iter().collect(),
-        };
+    pub fn new(fleet: Arc<Fleet>) -> Self {
+        Self { clusters: Mutex::default(), fleet }
+    }
+
+    /// Returns how many of these Clusters' asks are new.
+    pub fn replace(&self, clusters: &Clusters, site: &Site, plan: &Plan, now: Instant) -> u64 {
+        let mut all = self.lock();
+        let before: BTreeMap<_, _> = clusters.iter().filter_map(|cluster| all.remove_entry(cluster)).collect();
         let mut new_asks = 0;
         for (cluster, plan) in site.clusters.iter().zip(&plan.clusters) {
-            let namespace = namespaces.entry(cluster.namespace.clone()).or_default();
-            let earlier = before.get(&cluster.namespace).and_then(|old| old.clusters.get(&cluster.name));
-            let figures = ClusterFigures::of(cluster, plan, earlier, now);
-            namespace.clusters.extend(figures.map(|figures| (cluster.name.clone(), figures)));
+            let earlier = before.get(&cluster.key());
+            let Some(mut figures) = ClusterFigures::of(cluster, plan, earlier, now) else { continue };
             let sets = cluster.pools.iter().filter(|pool| pool.is_paced()).flat_map(|pool| &pool.sets);
             for set in sets.filter(|set| set.marks.wanted.is_some()) {
-                let known = before.get(&cluster.namespace).and_then(|old| old.asks.get(&set.name)).copied();
+                let known = earlier.and_then(|earlier| earlier.asks.get(&set.name)).copied();
                 if known.is_some() || set.marks.permit.is_none() {
                     new_asks += u64::from(known.is_none());
-                    namespace.asks.insert(set.name.clone(), known.unwrap_or(now));
+                    figures.asks.insert(set.name.clone(), known.unwrap_or(now));
                 }
             }
+            all.insert(cluster.key(), figures);
         }
         new_asks
     }
 
-    pub fn take_ask(&self, namespace: &str, set: &str) -> Option<Instant> {
-        self.lock().get_mut(namespace)?.asks.remove(set)
+    pub fn take_ask(&self, cluster: &ClusterKey, set: &str) -> Option<Instant> {
+        self.lock().get_mut(cluster)?.asks.remove(set)
     }
 
     pub fn clear(&self) {
         self.lock().clear();
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Namespace>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<ClusterKey, ClusterFigures>> {
+        self.clusters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Gauges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.clusters.fmt(f)
     }
 }
 
 impl ClusterFigures {
     fn of(cluster: &Cluster, plan: &ClusterPlan, earlier: Option<&Self>, now: Instant) -> Option<Self> {
-        let plans = plan.pools.iter().zip(&plan.figures.spare_hosts);
-        let paced = cluster.pools.iter().zip(plans).filter(|(pool, _)| pool.is_paced());
-        let figures = |(pool, (plan, spares)): (&Pool, (_, &Option<u32>))| {
+        let paced = cluster.pools.iter().zip(&plan.pools).filter(|(pool, _)| pool.is_paced());
+        let figures = |(pool, plan): (&Pool, _)| {
             let earlier = earlier.and_then(|earlier| earlier.pools.iter().find(|known| known.name == pool.name));
             let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_ref()), now);
-            PoolFigures::of(pool, plan, *spares, unanswered)
+            PoolFigures::of(pool, plan, unanswered)
         };
         let pools: Box<[_]> = paced.map(figures).collect();
         let Figures { missing, budget, .. } = plan.figures;
-        (!pools.is_empty()).then_some(Self { missing, budget, pools })
+        (!pools.is_empty()).then_some(Self { missing, budget, pools, asks: BTreeMap::new() })
     }
 }
 
@@ -141,7 +145,7 @@ impl Unanswered {
 }
 
 impl PoolFigures {
-    fn of(pool: &Pool, plan: &PoolPlan, spares: Option<u32>, unanswered: Option<Unanswered>) -> Self {
+    fn of(pool: &Pool, plan: &PoolPlan, unanswered: Option<Unanswered>) -> Self {
         let machines = |sets: &[MachineSet]| count(sets.iter().flat_map(|set| &set.machines));
         let old = machines(pool.old_sets());
         Self {
@@ -153,7 +157,7 @@ impl PoolFigures {
             replicas: pool.replicas,
             old,
             new: machines(&pool.sets) - old,
-            spares,
+            claim: pool.new_set().and_then(|new| new.template.claim.clone()),
         }
     }
 
@@ -169,8 +173,7 @@ impl PoolFigures {
             (MACHINES, (Some(("set", "new")), self.new.into())),
         ];
         let unanswered = self.unanswered.as_ref().map(|ask| ask.since.elapsed().as_secs().cast_signed());
-        let sometimes = [(UNANSWERED, unanswered), (SPARES, self.spares.map(i64::from))].into_iter();
-        always.into_iter().chain(held).chain(sometimes.filter_map(|(family, value)| Some((family, (None, value?)))))
+        always.into_iter().chain(held).chain(unanswered.map(|seconds| (UNANSWERED, (None, seconds))))
     }
 }
 
@@ -186,13 +189,9 @@ fn held(pool: &Pool, plan: &PoolPlan) -> Option<(String, Timestamp)> {
 
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (namespaces, now) = (self.lock(), Timestamp::now());
-        let clusters = namespaces.iter().flat_map(|(name, namespace)| {
-            namespace
-                .clusters
-                .iter()
-                .map(|(cluster, figures)| ([("namespace", &**name), ("cluster", &**cluster)], figures))
-        });
+        let (all, now) = (self.lock(), Timestamp::now());
+        let clusters =
+            all.iter().map(|(key, figures)| ([("namespace", &*key.namespace), ("cluster", &*key.name)], figures));
         let pools = clusters.clone().flat_map(|(labels, cluster)| cluster.pools.iter().map(move |pool| (labels, pool)));
 
         let mut totals = encoder.encode_descriptor(POOLS_HELD.0, POOLS_HELD.1, None, MetricType::Gauge)?;
@@ -201,7 +200,7 @@ impl Collector for Gauges {
             let held = count(reasons.iter().filter(|held| ***held == reason));
             totals.encode_family(&[("reason", reason)])?.encode_gauge(&held)?;
         }
-        for family @ (name, help) in [HELD, UNANSWERED, ROLLING, STALLED, REPLICAS, MACHINES, SPARES] {
+        for family @ (name, help) in [HELD, UNANSWERED, ROLLING, STALLED, REPLICAS, MACHINES] {
             let mut series = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (labels, pool) in pools.clone() {
                 for (_, (own, value)) in pool.samples(now).filter(|(of, _)| *of == family) {
@@ -209,6 +208,12 @@ impl Collector for Gauges {
                     series.encode_family(&labels)?.encode_gauge(&value)?;
                 }
             }
+        }
+        let claiming = pools.filter_map(|(labels, pool)| Some((labels, &*pool.name, pool.claim.as_ref()?)));
+        let spares = self.fleet.spare_hosts(&claiming.clone().map(|(.., claim)| claim).collect::<Vec<_>>());
+        let mut series = encoder.encode_descriptor(SPARES.0, SPARES.1, None, MetricType::Gauge)?;
+        for (([namespace, cluster], pool, _), spares) in claiming.zip(spares) {
+            series.encode_family(&[namespace, cluster, ("pool", pool)])?.encode_gauge(&spares)?;
         }
         for family @ (name, help) in [MISSING, BUDGET] {
             let mut series = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;

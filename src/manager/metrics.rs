@@ -8,7 +8,8 @@ use std::time::Instant;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use pacer_core::model::Site;
+use pacer_core::fleet::Clusters;
+use pacer_core::model::{ClusterKey, Site};
 use pacer_core::plan::{Plan, SetWrite};
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
@@ -17,9 +18,9 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
+use super::fleet::Fleet;
 use super::gauges::Gauges;
 use super::lease::Leadership;
-use super::site_key::SiteKey;
 use crate::capi::call::API_ERRORS;
 
 pub struct Metrics {
@@ -35,7 +36,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(leadership: Leadership) -> Self {
+    pub(super) fn new(leadership: Leadership, fleet: Arc<Fleet>) -> Self {
         let mut metrics = Self {
             registry: Registry::with_prefix("capi_pacer"),
             leadership,
@@ -44,7 +45,7 @@ impl Metrics {
             permits: Counter::default(),
             ask_to_permit: Histogram::new(exponential_buckets(0.01, 4.0, 12)),
             admission: Histogram::new(exponential_buckets(0.0001, 4.0, 9)),
-            gauges: Arc::default(),
+            gauges: Arc::new(Gauges::new(fleet)),
             last_page_bytes: AtomicUsize::default(),
         };
         let Self { registry, leader, asks, permits, ask_to_permit, admission, gauges, .. } = &mut metrics;
@@ -81,15 +82,15 @@ impl Metrics {
     }
 
     /// Takes in a plan, whose pass began at `began`.
-    pub(super) fn planned(&self, key: &SiteKey, site: &Site, plan: &Plan, began: Instant) {
-        self.asks.inc_by(self.gauges.replace(key, site, plan, began));
+    pub(super) fn planned(&self, clusters: &Clusters, site: &Site, plan: &Plan, began: Instant) {
+        self.asks.inc_by(self.gauges.replace(clusters, site, plan, began));
     }
 
-    pub(super) fn written(&self, namespace: &str, write: &SetWrite) {
+    pub(super) fn written(&self, cluster: &ClusterKey, write: &SetWrite) {
         // A permit that has already expired only wakes Cluster API.
         if write.marks.permit.is_some_and(|permit| permit.expires > jiff::Timestamp::now()) {
             self.permits.inc();
-            if let Some(asked) = self.gauges.take_ask(namespace, &write.name) {
+            if let Some(asked) = self.gauges.take_ask(cluster, &write.name) {
                 self.ask_to_permit.observe(asked.elapsed().as_secs_f64());
             }
         }
@@ -110,5 +111,5 @@ pub(super) async fn time_admission(State(metrics): State<Arc<Metrics>>, request:
 
 /// The page of a manager that has seen nothing yet: every family, with its help and type.
 pub fn catalogue() -> String {
-    Metrics::new(Leadership::unopposed()).render()
+    Metrics::new(Leadership::unopposed(), Arc::default()).render()
 }

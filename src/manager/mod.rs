@@ -5,6 +5,7 @@ mod certificate;
 mod diagnostics;
 mod faults;
 mod flags;
+mod fleet;
 mod gauges;
 mod lease;
 mod logging;
@@ -15,7 +16,6 @@ mod queue;
 mod reconcile;
 mod report;
 mod serve;
-mod site_key;
 mod writer;
 
 use std::future::pending;
@@ -31,6 +31,7 @@ use tokio::task::JoinSet;
 
 use self::certificate::Certificate;
 pub use self::flags::Flags;
+use self::fleet::Fleet;
 use self::lease::{Candidate, Leadership};
 use self::metrics::Metrics;
 pub use self::operator_flags::with_known_name;
@@ -60,11 +61,12 @@ pub async fn run(flags: Flags) -> Result<()> {
 
     let cache = Arc::new(Cache::default());
     let leadership = candidate.as_ref().map_or_else(Leadership::unopposed, Candidate::leadership);
-    let metrics = Arc::new(Metrics::new(leadership.clone()));
-    let writer = Writer::new(client.clone(), cache.clone(), leadership, metrics.clone());
     let max_rebuilds = Some(flags.max_rebuilds).filter(|limit| *limit > 0);
+    let fleet = Arc::new(Fleet::new(cache.clone(), flags.scope(), max_rebuilds));
+    let metrics = Arc::new(Metrics::new(leadership.clone(), fleet.clone()));
+    let writer = Writer::new(client.clone(), cache.clone(), leadership, metrics.clone());
     let prober = prometheus::Prober::new(flags.prometheus.clone(), cache.clone());
-    let reconciler = Reconciler::new(client.clone(), cache.clone(), writer, prober, flags.scope(), max_rebuilds);
+    let reconciler = Reconciler::new(client.clone(), fleet, writer, prober);
     let stop_webhook = axum_server::Handle::new();
     let timed = middleware::from_fn_with_state(metrics.clone(), metrics::time_admission);
     let clock = candidate.as_ref().map(Candidate::clock).unwrap_or_default();

@@ -1,188 +1,187 @@
-//! One pass over one site: plan, confirm, write, report.
+//! One pass over a few Clusters: plan, read again, plan, write, report.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
-use pacer_core::model::{Cluster, Pool, Site};
-use pacer_core::plan::{self, Plan, PoolPlan, Wake};
+use pacer_core::fleet::{Clusters, Next, Pass};
+use pacer_core::model::{Cluster, ClusterKey, Site};
+use pacer_core::plan::{Basis, ClusterPlan, Wake};
 
-use super::faults::{Act, Faults, Pass};
+use super::faults::{Act, Failures, Faults};
+use super::fleet::{Fleet, View};
 use super::prometheus::Prober;
 use super::report::{self, Warnings};
-use super::site_key::SiteKey;
 use super::writer::Writer;
-use crate::capi::{Cache, Snapshot, Store, kind, read};
-use crate::scope::Scope;
+use crate::capi::call::CallError;
+use crate::capi::live::{self, Live};
+use crate::capi::{Store, kind};
 
 /// When the cache asks for a write that the live objects do not, no event may come to say why.
 const RECHECK: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct Reconciler {
     client: Client,
-    cache: Arc<Cache>,
+    fleet: Arc<Fleet>,
     writer: Writer,
     prober: Prober,
-    scope: Scope,
-    max_rebuilds: Option<u32>,
     warnings: Warnings,
     faults: Arc<Faults>,
 }
 
-/// A plan, and what it was made from.
-struct Decision {
+/// A pass whose first plan is in the ledger.
+pub struct Draft {
+    pub pass: Pass,
+    failures: Failures,
+    next: Next,
+    /// What that plan was made from.
     store: Store,
-    site: Site,
-    plan: Plan,
-    /// The Clusters that were read live, by namespace and name. No other is written to.
-    confirmed: BTreeSet<(String, String)>,
 }
 
+/// For each Cluster of a pass, when it is due again if nothing changes.
+pub type Outcomes = BTreeMap<ClusterKey, Result<Option<Timestamp>, Failed>>;
+
+/// It has been logged.
+#[derive(Clone, Copy, Debug)]
+pub struct Failed;
+
 impl Reconciler {
-    pub fn new(
-        client: Client,
-        cache: Arc<Cache>,
-        writer: Writer,
-        prober: Prober,
-        scope: Scope,
-        max_rebuilds: Option<u32>,
-    ) -> Self {
-        cache.want([kind::HEALTH_CHECK].into());
-        Self {
-            client,
-            cache,
-            writer,
-            prober,
-            scope,
-            max_rebuilds,
-            warnings: Warnings::default(),
-            faults: Arc::default(),
-        }
+    pub fn new(client: Client, fleet: Arc<Fleet>, writer: Writer, prober: Prober) -> Self {
+        fleet.cache.want([kind::HEALTH_CHECK].into());
+        Self { client, fleet, writer, prober, warnings: Warnings::default(), faults: Arc::default() }
     }
 
-    pub fn cache(&self) -> &Cache {
-        &self.cache
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
     }
 
     pub fn faults(&self) -> &Arc<Faults> {
         &self.faults
     }
 
-    pub fn site_of(&self, namespace: &str) -> SiteKey {
-        if self.max_rebuilds.is_some() || self.cache.read(Store::has_hosts_for_all_namespaces) {
-            SiteKey::Everything
-        } else {
-            SiteKey::Namespace(namespace.to_owned())
+    /// Without the health checks, a plan would lift the skips that rest on them.
+    pub fn is_filled(&self) -> bool {
+        self.fleet.cache.is_filled() && self.fleet.cache.read(|store| store.listing(&kind::HEALTH_CHECK).is_some())
+    }
+
+    /// Whether a new leader's cache has all the permits of the last.
+    pub async fn catch_up(&self) -> Result<bool, CallError> {
+        live::catch_up_with_sets(&self.client, &self.fleet.cache).await
+    }
+
+    /// Enters these Clusters in the ledger, and writes nothing.
+    pub fn survey(&self, clusters: &Clusters) {
+        let live = Live::default();
+        self.fleet.ledger().plan(clusters, &mut self.fleet.view(&live, &|_| {}), Timestamp::now());
+    }
+
+    pub fn begin(&self, due: Clusters, is_free: impl Fn(&ClusterKey) -> bool) -> Draft {
+        let live = Live::default();
+        let mut pass = Pass::over(due, &self.fleet.ledger(), &mut self.fleet.view(&live, &|_| {}), is_free);
+        let failures = self.faults.begin_pass(&pass.clusters);
+        let (next, store) = self.decide(&mut pass, &live, &failures);
+        Draft { pass, failures, next, store }
+    }
+
+    pub async fn finish(
+        &self,
+        Draft { mut pass, mut failures, mut next, mut store }: Draft,
+        wakes: BTreeMap<ClusterKey, Wake>,
+    ) -> Outcomes {
+        let mut live = Live::default();
+        // A read that has failed is tried again until it works, whether or not it is still needed.
+        let unconfirmed = Basis { clusters: failures.unconfirmed(), ..Basis::default() };
+        if matches!(next, Next::Write(..)) && !unconfirmed.is_empty() {
+            pass.note_read(&unconfirmed);
+            next = Next::Read(unconfirmed);
         }
-    }
-
-    /// Returns when the site is due again if nothing changes.
-    pub async fn reconcile(&self, key: &SiteKey, wake: Option<Wake>) -> Result<Option<Timestamp>> {
-        let Some(store) = self.cached(key) else { return Ok(None) };
-        let mut pass = self.faults.begin_pass(key);
-        let decision = self.confirm(key, self.decide(store, &pass), &mut pass).await;
-        let Decision { site, plan, .. } = &decision;
-        self.writer.metrics().planned(key, site, plan, pass.began);
-        let next_question = self.prober.ask(key, site, plan);
-        self.write(&decision, wake, &mut pass).await;
-        let reported = self.report(key, &decision).await;
-
-        // The report still tells of a failure that has now ended.
-        let recovered = pass.has_recovered().then(Timestamp::now);
-        let alarms = [plan.wake_at, next_question, recovered].into_iter().flatten();
-        self.faults.end_pass(key, pass).and(reported).map(|()| alarms.min())
-    }
-
-    fn cached(&self, key: &SiteKey) -> Option<Store> {
-        // Without the health checks, a plan would lift the skips that rest on them. Their list brings on a pass.
-        self.cache.read(|store| store.listing(&kind::HEALTH_CHECK).map(drop))?;
-        match key {
-            // Its alarm was set before the namespaces became one site.
-            SiteKey::Namespace(namespace) if self.site_of(namespace) != *key => None,
-            SiteKey::Namespace(namespace) => Some(self.cache.read(|store| store.only(namespace))),
-            SiteKey::Everything => Some(self.cache.read(Store::clone)),
-        }
-    }
-
-    fn decide(&self, store: Store, pass: &Pass) -> Decision {
-        let Snapshot { mut site, kinds } = Snapshot::of(&store, &self.scope);
-        self.cache.want(kinds);
-        site.max_rebuilds = self.max_rebuilds;
-        self.prober.answer(&mut site);
-        self.faults.tell(&mut site, pass);
-        let plan = plan::plan(&site, Timestamp::now());
-        Decision { store, site, plan, confirmed: BTreeSet::new() }
-    }
-
-    /// Decides anew from live objects, if there is anything to write. If they cannot be read, the decision
-    /// is only for the report, and the read is tried again until it works, whether or not it is still needed.
-    async fn confirm(&self, key: &SiteKey, draft: Decision, pass: &mut Pass) -> Decision {
-        let clusters = draft.site.clusters.iter().zip(&draft.plan.clusters);
-        let due = clusters.filter(|(cluster, plan)| plan.has_writes() || pass.could_not_confirm(cluster));
-        let confirmed: BTreeSet<_> = due.map(|(cluster, _)| id(cluster)).collect();
-        if confirmed.is_empty() {
-            return draft;
-        }
-        let mut store = draft.into_store();
-        if let Err(error) = read::again(&self.client, &mut store, &confirmed).await {
-            let error = anyhow!(error).context("The manager cannot make the live read that comes before each step");
-            pass.fail(confirmed, &Act::Confirm, error);
-            return self.decide(self.cached(key).unwrap_or(store), pass);
-        }
-        let mut decision = Decision { confirmed, ..self.decide(store, pass) };
-        decision.plan.wake_at = decision.plan.wake_at.into_iter().chain(Timestamp::now().checked_add(RECHECK)).min();
-        decision
-    }
-
-    /// A pool whose write fails holds up no other.
-    async fn write(&self, decision: &Decision, wake: Option<Wake>, pass: &mut Pass) {
-        for (cluster, plan) in decision.site.clusters.iter().zip(&decision.plan.clusters) {
-            if decision.confirmed.contains(&id(cluster))
-                && let Err(error) = self.writer.carry_out(&cluster.namespace, &plan.writes).await
-            {
-                pass.fail([id(cluster)], &Act::Write(None), error);
+        let (site, plan) = loop {
+            match next {
+                Next::Write(site, plan) => break (site, plan),
+                Next::Read(basis) => {
+                    if let Err(error) = live.read(&self.client, &self.fleet.cache, &basis).await {
+                        let error =
+                            anyhow!(error).context("The manager cannot make the live read that comes before each step");
+                        for cluster in pass.give_up() {
+                            failures.note(cluster, Act::Confirm, &error);
+                        }
+                        live = Live::default();
+                    }
+                }
+            }
+            (next, store) = self.decide(&mut pass, &live, &failures);
+        };
+        self.writer.metrics().planned(&pass.clusters, &site, &plan, failures.began);
+        let questions = self.prober.ask(&pass.clusters, &site, &plan);
+        let clusters = || site.clusters.iter().zip(&plan.clusters);
+        let writes =
+            clusters().map(|(cluster, plan)| self.write(&store, cluster, plan, wakes.get(&cluster.key()).copied()));
+        for ((cluster, _), failed) in clusters().zip(join_all(writes).await) {
+            for (act, error) in failed {
+                failures.note(cluster.key(), act, &error);
             }
         }
-        for (cluster, pool, plan) in decision.pools() {
+
+        let mut outcomes: Outcomes = pass.clusters.iter().map(|key| (key.clone(), Ok(None))).collect();
+        let reports = join_all(clusters().map(|(cluster, plan)| self.report(&store, cluster, plan))).await;
+        for ((cluster, plan), reported) in clusters().zip(reports) {
+            let (key, now) = (cluster.key(), Timestamp::now());
+            let recheck = now.checked_add(RECHECK).ok().filter(|_| pass.has_read(&key));
+            // The report still tells of a failure that has now ended.
+            let recovered = failures.has_recovered(&key).then_some(now);
+            let alarms = [plan.wake_at(), questions.get(&key).copied(), recheck, recovered].into_iter().flatten();
+            let outcome = if failures.has_failed(&key) { Err(Failed) } else { reported.map(|()| alarms.min()) };
+            outcomes.insert(key, outcome);
+        }
+        self.warnings.raise(&self.writer, &pass.clusters, &store, &site).await;
+        self.faults.end_pass(failures);
+        outcomes
+    }
+
+    fn decide(&self, pass: &mut Pass, live: &Live, failures: &Failures) -> (Next, Store) {
+        let complete = |site: &mut Site| {
+            self.prober.answer(site);
+            self.faults.tell(site, failures);
+        };
+        let mut view: View = self.fleet.view(live, &complete);
+        (pass.decide(&mut self.fleet.ledger(), &mut view, Timestamp::now()), view.store)
+    }
+
+    /// Returns what has failed. A pool whose write fails holds up no other.
+    async fn write(
+        &self,
+        store: &Store,
+        cluster: &Cluster,
+        plan: &ClusterPlan,
+        wake: Option<Wake>,
+    ) -> Vec<(Act, anyhow::Error)> {
+        let mut failed = Vec::new();
+        if let Err(error) = self.writer.carry_out(store, cluster, &plan.writes).await {
+            failed.push((Act::Write(None), error));
+        }
+        for (pool, plan) in cluster.pools.iter().zip(&plan.pools) {
             let touch = wake.and_then(|wake| wake.write(cluster, pool, Timestamp::now()));
-            let writes = match &plan.writes[..] {
-                [] => touch.as_slice(),
-                writes if decision.confirmed.contains(&id(cluster)) => writes,
-                _ => continue,
-            };
-            match self.writer.carry_out(&cluster.namespace, writes).await {
-                Ok(true) => report::exceptions(&self.writer, &decision.store, cluster, pool, &plan.exceptions).await,
+            let writes = if plan.writes.is_empty() { touch.as_slice() } else { &plan.writes };
+            match self.writer.carry_out(store, cluster, writes).await {
+                Ok(true) => report::exceptions(&self.writer, store, cluster, pool, &plan.exceptions).await,
                 Ok(false) => {}
-                Err(error) => pass.fail([id(cluster)], &Act::Write(Some(pool.name.clone())), error),
+                Err(error) => failed.push((Act::Write(Some(pool.name.clone())), error)),
             }
         }
+        failed
     }
 
-    async fn report(&self, key: &SiteKey, decision: &Decision) -> Result<()> {
+    async fn report(&self, store: &Store, cluster: &Cluster, plan: &ClusterPlan) -> Result<(), Failed> {
         let mut outcome = Ok(());
-        for (cluster, pool, plan) in decision.pools() {
-            outcome = outcome.and(report::publish(&self.writer, &decision.store, cluster, pool, &plan.report).await);
+        for (pool, plan) in cluster.pools.iter().zip(&plan.pools) {
+            if let Err(error) = report::publish(&self.writer, store, cluster, pool, &plan.report).await {
+                tracing::warn!("will plan again: {error:#}");
+                outcome = Err(Failed);
+            }
         }
-        self.warnings.raise(&self.writer, key, &decision.store, &decision.site).await;
         outcome
     }
-}
-
-impl Decision {
-    fn pools(&self) -> impl Iterator<Item = (&Cluster, &Pool, &PoolPlan)> {
-        self.site.clusters.iter().zip(&self.plan.clusters).flat_map(|(cluster, plan)| {
-            cluster.pools.iter().zip(&plan.pools).map(move |(pool, plan)| (cluster, pool, plan))
-        })
-    }
-
-    /// Frees the snapshot, so that a large site never holds two.
-    fn into_store(self) -> Store {
-        self.store
-    }
-}
-
-fn id(cluster: &Cluster) -> (String, String) {
-    (cluster.namespace.clone(), cluster.name.clone())
 }

@@ -7,12 +7,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use pacer_core::model::{self, Cluster, Pool, Site};
+use pacer_core::fleet::Clusters;
+use pacer_core::model::{self, Cluster, ClusterKey, Pool, Site};
 use pacer_core::names::{HELD_CONDITION, STALLED_CONDITION};
 use pacer_core::plan::{Exception, Held, Nature, Report, Stall};
 use pacer_core::settings;
 
-use super::site_key::SiteKey;
 use super::writer::{Severity, Writer};
 use crate::capi::{Kind, Store, kind};
 
@@ -105,25 +105,31 @@ impl Statement {
 
 /// The warnings about settings that protect nothing, remembered so that each is raised once.
 #[derive(Default)]
-pub struct Warnings(Mutex<BTreeMap<SiteKey, BTreeSet<Warning>>>);
+pub struct Warnings(Mutex<BTreeMap<ClusterKey, BTreeSet<Warning>>>);
 
 /// The kind, namespace and name of the object, and the text.
 type Warning = (Kind, String, String, String);
 
 impl Warnings {
-    pub async fn raise(&self, writer: &Writer, key: &SiteKey, store: &Store, site: &Site) {
-        let mut current = BTreeSet::new();
+    pub async fn raise(&self, writer: &Writer, clusters: &Clusters, store: &Store, site: &Site) {
+        let mut current = BTreeMap::<_, BTreeSet<_>>::new();
         for cluster in site.clusters.iter().filter(|cluster| !cluster.paused) {
             let on = |kind, name: &str, text| (kind, cluster.namespace.clone(), name.to_owned(), text);
-            current.extend(settings::idle_on_cluster(cluster).map(|text| on(kind::CLUSTER, &cluster.name, text)));
+            let own = settings::idle_on_cluster(cluster).map(|text| on(kind::CLUSTER, &cluster.name, text));
             let pools = cluster.pools.iter().filter(|pool| !pool.out_of_scope);
-            current.extend(pools.filter_map(|pool| Some(on(kind::POOL, &pool.name, settings::idle_on_pool(pool)?))));
+            let of_pools = pools.filter_map(|pool| Some(on(kind::POOL, &pool.name, settings::idle_on_pool(pool)?)));
+            for warning in own.into_iter().chain(of_pools) {
+                current.entry(cluster.key()).or_default().insert(warning);
+            }
         }
-        let raised = {
+        let raised: BTreeSet<_> = {
             let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            if current.is_empty() { known.remove(key) } else { known.insert(key.clone(), current.clone()) }
+            let raised = clusters.iter().filter_map(|cluster| known.remove(cluster)).flatten().collect();
+            known.extend(current.clone());
+            raised
         };
-        for (kind, namespace, name, text) in current.difference(&raised.unwrap_or_default()) {
+        let current: BTreeSet<_> = current.into_values().flatten().collect();
+        for (kind, namespace, name, text) in current.difference(&raised) {
             writer
                 .emit(reference(store, kind, namespace, name), Severity::Warning, "SettingProtectsNothing", text)
                 .await;

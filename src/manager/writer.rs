@@ -10,6 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::ObjectMeta;
 use kube::{Api, Client};
+use pacer_core::model::Cluster;
 use pacer_core::names;
 use pacer_core::plan::{MarkWrite, SetWrite, Write};
 use serde_json::{Map, Value, json};
@@ -17,10 +18,11 @@ use serde_json::{Map, Value, json};
 use super::lease::Leadership;
 use super::metrics::Metrics;
 use crate::capi::call::{CallError, call};
-use crate::capi::{Cache, Kind, Object, kind};
+use crate::capi::{Cache, Kind, Object, Store, kind};
 
 /// The API server's limit on an Event's note.
 const MAX_NOTE_BYTES: usize = 1024;
+const MOST_TRIES: u32 = 3;
 
 pub struct Writer {
     client: Client,
@@ -46,29 +48,56 @@ impl Writer {
     }
 
     /// Makes one pool's writes in order, and none after one that fails. Returns whether it made them all.
-    pub async fn carry_out(&self, namespace: &str, writes: &[Write]) -> Result<bool> {
+    pub async fn carry_out(&self, planned: &Store, cluster: &Cluster, writes: &[Write]) -> Result<bool> {
+        let namespace = &cluster.namespace;
         for write in writes {
             let (kind, name, patch) = match write {
                 Write::Set(write) => (kind::SET, &write.name, set_patch(write)),
                 Write::Machine(write) => (kind::MACHINE, &write.name, mark_patch(write)),
                 Write::HealthCheck(write) => (kind::HEALTH_CHECK, &write.name, mark_patch(write)),
             };
-            let params = PatchParams { field_manager: Some(names::US.to_owned()), ..PatchParams::default() };
-            match self.send(self.api(&kind, namespace).patch(name, &params, &Patch::Merge(&patch))).await {
-                Ok(object) => self.cache.put_written(&kind, &object),
+            match self.patch(planned, &kind, namespace, name, patch.clone()).await {
+                Ok(()) => tracing::info!(namespace, %kind, name, %patch, "patched"),
                 // It has changed or gone since the snapshot, so this plan is void for the pool.
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {
-                    self.cache.change(namespace, |_| true);
+                    self.cache.touch(cluster.key());
                     return Ok(false);
                 }
                 Err(error) => return Err(error).with_context(|| format!("The manager cannot patch {kind} {name}")),
             }
-            tracing::info!(namespace, %kind, name, %patch, "patched");
             if let Write::Set(write) = write {
-                self.metrics.written(namespace, write);
+                self.metrics.written(&cluster.key(), write);
             }
         }
         Ok(true)
+    }
+
+    /// A conflict costs one read of that object. If only such fields have changed as no plan reads, as in
+    /// its status or another tool's annotations, the plan stands and the patch is sent again.
+    async fn patch(
+        &self,
+        planned: &Store,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        mut patch: Value,
+    ) -> Result<(), CallError> {
+        let api = self.api(kind, namespace);
+        let params = PatchParams { field_manager: Some(names::US.to_owned()), ..PatchParams::default() };
+        let mut tries = 1;
+        loop {
+            let conflict = match self.send(api.patch(name, &params, &Patch::Merge(&patch))).await {
+                Err(error) if error.code() == Some(409) && tries < MOST_TRIES => error,
+                outcome => return outcome.map(|object| drop(self.cache.refresh(kind, &object))),
+            };
+            let object = call(api.get(name)).await?;
+            let found = self.cache.refresh(kind, &object);
+            if !planned.entry(kind, namespace, name).is_some_and(|was| was.says_the_same_as(&found)) {
+                return Err(conflict);
+            }
+            patch["metadata"]["resourceVersion"] = object.metadata.resource_version.into();
+            tries += 1;
+        }
     }
 
     /// Makes these our only conditions on the pool. Those of other field managers stay.
@@ -81,7 +110,7 @@ impl Writer {
             .send(self.api(&kind::POOL, namespace).patch_status(pool, &PatchParams::apply(names::US).force(), &patch))
             .await
         {
-            Ok(object) => self.cache.put_written(&kind::POOL, &object),
+            Ok(object) => drop(self.cache.refresh(&kind::POOL, &object)),
             Err(error) if error.code() == Some(404) => {}
             Err(error) => {
                 return Err(error).with_context(|| format!("cannot set the conditions of {namespace}/{pool}"));

@@ -11,6 +11,8 @@ use crate::model::{State, count};
 const RATE_LIMIT: SignedDuration = SignedDuration::from_secs(1);
 /// A set that fails preflight tries again every 15 s, so it loses half of that on average.
 const PREFLIGHT_RETRY: SignedDuration = SignedDuration::from_millis(7500);
+/// Every Machine with no host races for one that is freed. Only one wins, so thousands need not try.
+const MOST_RACERS: usize = 16;
 
 /// How long an actor takes: a Machine in its state, or else a controller to notice a change.
 pub type Delay<'a> = dyn FnMut(Option<State>) -> SignedDuration + 'a;
@@ -72,11 +74,19 @@ impl Agenda {
                     Group::Pool(pool) => self.wake(Actor::Set(pool, id.set.clone()), soon),
                 }
             }
-            Change::HostFreed => {
-                for id in self.hostless.clone() {
-                    self.wake(Actor::Machine(id), world.now + delay(Some(State::WaitingForHost)));
+            Change::HostFreed(host) => {
+                let sleeping = self.hostless.iter().filter(|id| world.fits(id, *host)).cloned().map(Actor::Machine);
+                let woken: Vec<_> = sleeping.filter(|actor| !self.due.contains_key(actor)).take(MOST_RACERS).collect();
+                for actor in woken {
+                    self.wake(actor, world.now + delay(Some(State::WaitingForHost)));
                 }
             }
+        }
+    }
+
+    pub fn wake_hostless(&mut self, now: Timestamp) {
+        for id in self.hostless.clone() {
+            self.wake(Actor::Machine(id), now);
         }
     }
 

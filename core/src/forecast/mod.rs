@@ -4,6 +4,7 @@
 //! approvals are given at once. Holds stay, Nodes that are down stay down, and stalls go on.
 
 pub mod agenda;
+mod index;
 mod obstacle;
 mod outcome;
 mod recorder;

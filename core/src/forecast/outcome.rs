@@ -98,7 +98,8 @@ impl Forecast {
     }
 
     pub fn lane(&self, group: Group) -> Option<&Lane> {
-        self.lanes.iter().find(|lane| lane.group == group)
+        let first = self.lanes.partition_point(|lane| lane.group.cluster() < group.cluster());
+        self.lanes[first..].iter().find(|lane| lane.group == group)
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::obstacle;
 use super::outcome::{Approval, Forecast, Lane, MachineSpan, Scaling, Span};
 use super::world::{Change, Group, MachineId, PoolId, World};
-use crate::model::{State, count};
+use crate::model::{MachineSet, State, count};
 use crate::plan::{ClosedGate, Reason};
 
 /// The end of a span that is still open.
@@ -58,8 +58,9 @@ impl Recorder {
             Change::Edited(group) => self.note_version(world, *group),
             Change::Set { pool, from, to, .. } if from != to => {
                 let scaled = world.pool(*pool);
-                let old = scaled.old_sets().iter().map(|set| set.replicas).sum();
-                let scaling = Scaling { at: world.now, old, new: scaled.new_set().map_or(0, |set| set.replicas) };
+                let replicas = |set: &MachineSet| set.replicas + set.shelved;
+                let (old, new) = (scaled.old_sets().iter().map(replicas).sum(), scaled.new_set().map_or(0, replicas));
+                let scaling = Scaling { at: world.now, old, new };
                 let scalings = &mut self.lane(Group::Pool(*pool)).scalings;
                 if scalings.last() != Some(&scaling) {
                     scalings.push(scaling);

@@ -1,16 +1,20 @@
 //! The forecast's loop: at each instant the model acts, and then the planner does.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::agenda::Agenda;
+use super::index::{Index, Indexed};
 use super::recorder::Recorder;
 use super::stalls::Stalls;
 use super::world::{Actor, Change, Group, PoolId, Webhook, World};
 use super::{Approval, Edit, Forecast, Pacing, Times};
+use crate::fleet::{Clusters, Ledger};
 use crate::marks::Marks;
-use crate::model::{Answer, Check, Site, State, count};
+use crate::model::{Answer, Check, Cluster, Site, State, count};
 use crate::names::{APPROVED, REMEDIATE_MACHINE};
-use crate::plan::{ClosedGate, PoolPlan, Report, Write, plan};
+use crate::plan::{ClosedGate, ClusterPlan, PoolPlan, Report, Write, plan};
 
 /// How long a controller takes to notice a change and write its answer.
 const REACTION: SignedDuration = SignedDuration::from_millis(50);
@@ -28,7 +32,11 @@ pub struct Run {
     stalls: Stalls,
     times: Times,
     dice: fastrand::Rng,
-    next_plan: Option<Timestamp>,
+    index: Index,
+    ledger: Ledger,
+    /// When each Cluster is next planned, and the same with the soonest first.
+    next_plan: Vec<Option<Timestamp>>,
+    plans: BTreeSet<(Timestamp, usize)>,
     /// The end of the last soak or other timed hold that has been seen.
     waits_until: Timestamp,
 }
@@ -49,13 +57,36 @@ impl Run {
         let mut agenda = Agenda::default();
         agenda.wake_all(&world, &mut |state| delay(&times, state));
         let (recorder, dice) = (Recorder::new(&world), fastrand::Rng::with_seed(0));
-        Self { world, agenda, recorder, stalls, times, dice, next_plan: None, waits_until: start }
+        let (index, next_plan) = (Index::of(&world.site, edits), vec![None; world.site.clusters.len()]);
+        let (ledger, plans) = (Ledger::default(), BTreeSet::new());
+        let mut run =
+            Self { world, agenda, recorder, stalls, times, dice, index, ledger, next_plan, plans, waits_until: start };
+        // What every Cluster is owed must be known before any takes a step.
+        let all = run.world.site.clusters.iter().filter(|_| is_paced).map(Cluster::key).collect();
+        run.ledger.plan(&all, &mut Indexed(&mut run.index, &run.world.site), start);
+        run
     }
 
     pub fn finish(mut self) -> Forecast {
-        // A plan costs as much as the site is large, so what happens within one tick shares a plan.
+        let mut last_move = None;
+        loop {
+            self.come_to_rest();
+            self.look_at_everything();
+            if last_move.replace(self.recorder.last_move) == Some(self.recorder.last_move) {
+                break;
+            }
+        }
+        let mut forecast = self.recorder.finish(&self.world);
+        for lane in &mut forecast.lanes {
+            lane.obstacle = self.stalls.obstacle(&self.world, lane.group).or(lane.obstacle.take());
+        }
+        forecast
+    }
+
+    fn come_to_rest(&mut self) {
+        // What happens within one tick shares a plan.
         let tick = (self.times.rebuild() / 2000).clamp(REACTION, SignedDuration::from_millis(500));
-        while let Some(due) = self.agenda.next_due().into_iter().chain(self.next_plan).min() {
+        while let Some(due) = self.agenda.next_due().into_iter().chain(self.plans.first().map(|(due, _)| *due)).min() {
             if self.agenda.next_due().is_none() && due > self.recorder.last_move.max(self.waits_until) + PATIENCE {
                 break;
             }
@@ -67,16 +98,25 @@ impl Run {
                 self.world.act(&actor, self.dice.u32(..) as usize);
                 self.spread_changes();
             }
-            if self.next_plan.is_some_and(|due| due <= self.world.now) {
-                self.pace();
-            }
+            self.pace();
             self.recorder.count_down(&self.world);
         }
-        let mut forecast = self.recorder.finish(&self.world);
-        for lane in &mut forecast.lanes {
-            lane.obstacle = self.stalls.obstacle(&self.world, lane.group).or(lane.obstacle.take());
+    }
+
+    /// Until now each plan saw only a part. This one sees all, so the obstacles that it finds are the
+    /// real ones, with their true numbers. If it finds none, the rollout goes on.
+    fn look_at_everything(&mut self) {
+        for group in self.world.groups().collect::<Vec<_>>() {
+            if let Group::Pool(pool) = group {
+                self.world.unshelve(pool);
+            }
         }
-        forecast
+        self.agenda.wake_hostless(self.world.now);
+        if self.world.webhook == Webhook::Up {
+            for (cluster, plan) in plan(&self.world.site, self.world.now).clusters.into_iter().enumerate() {
+                self.follow_plan(cluster, plan);
+            }
+        }
     }
 
     fn spread_changes(&mut self) {
@@ -84,23 +124,51 @@ impl Run {
             let lag = if matches!(change, Change::Machine(..)) { STATUS_LAG } else { REACTION };
             self.agenda.follow(&self.world, &change, &mut |state| state.map_or(lag, |_| delay(&self.times, state)));
             self.recorder.note(&self.world, &change);
-            if self.world.webhook == Webhook::Up && change.concerns_planner() {
-                self.next_plan = Some(self.world.now);
+            if let Change::HostFreed(host) = change {
+                self.index.vacate(&self.world.site, host);
+                self.ledger.host_changed(self.world.site.hosts[host].provider, &self.world.site.hosts[host].namespace);
+            }
+            if let Some(cluster) = change.cluster().filter(|_| change.concerns_planner()) {
+                self.plan_at(cluster, Some(self.world.now));
             }
         }
     }
 
+    fn plan_at(&mut self, cluster: usize, time: Option<Timestamp>) {
+        if let Some(before) = std::mem::replace(&mut self.next_plan[cluster], time) {
+            self.plans.remove(&(before, cluster));
+        }
+        self.plans.extend(time.map(|time| (time, cluster)));
+    }
+
+    /// Plans the Clusters that are due, and then those that their plans wake.
     fn pace(&mut self) {
-        let plan = plan(&self.world.site, self.world.now);
-        let mut replans = false;
-        for (index, cluster) in plan.clusters.into_iter().enumerate() {
-            replans |= cluster.writes.iter().any(|write| self.world.write(index, write).is_err());
-            for (position, pool) in cluster.pools.into_iter().enumerate() {
-                replans |= self.carry_out((index, position), pool);
+        let now = self.world.now;
+        let due: Vec<_> = self.plans.range(..=(now, usize::MAX)).map(|(_, cluster)| *cluster).collect();
+        for &cluster in &due {
+            self.plan_at(cluster, None);
+            self.world.shelve(cluster);
+        }
+        let paced = due.into_iter().filter(|_| self.world.webhook == Webhook::Up);
+        let mut clusters: Clusters = paced.map(|cluster| self.world.site.clusters[cluster].key()).collect();
+        while !clusters.is_empty() {
+            let source = &mut Indexed(&mut self.index, &self.world.site);
+            clusters.extend(self.ledger.rivals(&clusters, source, |_| true));
+            let (_, plan) = self.ledger.plan(&clusters, source, now);
+            for (key, plan) in clusters.iter().zip(plan.clusters) {
+                self.follow_plan(self.index.clusters[key], plan);
             }
+            clusters = self.ledger.woken(|_| true);
+        }
+    }
+
+    fn follow_plan(&mut self, cluster: usize, plan: ClusterPlan) {
+        let mut replans = plan.writes.iter().any(|write| self.world.write(cluster, write).is_err());
+        for (position, pool) in plan.pools.into_iter().enumerate() {
+            replans |= self.carry_out((cluster, position), pool);
         }
         self.spread_changes();
-        self.next_plan = if replans { Some(self.world.now + REACTION) } else { plan.wake_at };
+        self.plan_at(cluster, if replans { Some(self.world.now + REACTION) } else { plan.decide_at });
     }
 
     /// Makes the writes and plays the operator's part. True if that calls for another plan.

@@ -24,6 +24,8 @@ pub struct Host {
     pub annotations: Annotations,
     /// Something consumes it, which need not be a Machine that we know.
     pub in_use: bool,
+    /// Tells one consumer from the next.
+    pub consumer: Option<String>,
     /// The only claimant that may take it: see [`Claim::owner`].
     pub reserved_for: Option<String>,
     /// Why nothing can be built on it, even when it is free.
@@ -32,6 +34,21 @@ pub struct Host {
     /// How long its last provisioning and its last cleaning took.
     pub provision_time: Option<SignedDuration>,
     pub clean_time: Option<SignedDuration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HostKey {
+    pub provider: Provider,
+    pub namespace: String,
+    pub name: String,
+}
+
+/// The hosts that a claim draws on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Inventory {
+    pub provider: Provider,
+    /// `None` for every namespace.
+    pub namespace: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -84,13 +101,37 @@ impl HostFault {
     }
 }
 
+impl Inventory {
+    pub fn has(&self, provider: Provider, namespace: &str) -> bool {
+        self.provider == provider && self.namespace.as_ref().is_none_or(|ours| ours == namespace)
+    }
+}
+
 impl Host {
+    pub fn key(&self) -> HostKey {
+        HostKey { provider: self.provider, namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// Whether it matters to more than the Cluster that holds it: as a spare, a snag or a fault to name.
+    pub fn is_idle(&self) -> bool {
+        !self.in_use || self.fault.is_some()
+    }
+
     pub fn is_free(&self) -> bool {
         !self.in_use && self.fault.is_none() && self.phase == HostPhase::Available
     }
 }
 
 impl Claim {
+    pub fn inventory(&self) -> Inventory {
+        Inventory { provider: self.provider, namespace: self.namespace.clone() }
+    }
+
+    /// The owner for which a host is kept when such a Machine gives it back.
+    pub fn keeper(&self) -> Option<&str> {
+        self.reuses_hosts.then_some(&self.owner)
+    }
+
     /// Whether the host is in the inventory that this claim draws on.
     pub fn sees(&self, host: &Host) -> bool {
         self.provider == host.provider && self.namespace.as_ref().is_none_or(|ns| *ns == host.namespace)

@@ -4,6 +4,7 @@ mod control_plane;
 mod health_check;
 mod host;
 mod machine;
+mod others;
 mod pool;
 mod problem;
 mod selector;
@@ -16,8 +17,9 @@ use serde::{Deserialize, Serialize};
 
 pub use control_plane::{ControlPlane, Counters};
 pub use health_check::{HealthCheck, Trigger};
-pub use host::{Claim, Host, HostFault, HostPhase, Precedence, Provider};
+pub use host::{Claim, Host, HostFault, HostKey, HostPhase, Inventory, Precedence, Provider};
 pub use machine::{Check, Machine, Node, SetBy};
+pub use others::{Demand, Need, Others, Returning};
 pub use pool::{Answer, Condition, DeletionOrder, MachineSet, Pool, Template};
 pub use problem::Problem;
 pub use selector::{Labels, Requirement, Selector, Test};
@@ -26,12 +28,20 @@ pub use state::State;
 /// The annotations under our prefixes, by full key.
 pub type Annotations = BTreeMap<String, String>;
 
-/// Clusters that are planned together, because they share hosts or `--max-rebuilds`.
+/// Clusters that are planned together, and the hosts that they hold or could take.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {
     pub clusters: Vec<Cluster>,
     pub hosts: Vec<Host>,
     pub max_rebuilds: Option<u32>,
+    /// The Clusters that are left out, and share hosts or `--max-rebuilds` with these.
+    pub others: Others,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClusterKey {
+    pub namespace: String,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,7 +72,28 @@ pub struct Topology {
     pub step: Option<String>,
 }
 
+impl ClusterKey {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
 impl Cluster {
+    pub fn key(&self) -> ClusterKey {
+        ClusterKey::new(&self.namespace, &self.name)
+    }
+
+    /// Those of its control plane and of its sets.
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> + Clone {
+        let sets = self.pools.iter().flat_map(|pool| &pool.sets);
+        sets.flat_map(|set| &set.template.claim).chain(self.control_plane.iter().flat_map(|plane| &plane.claim))
+    }
+
+    pub fn machines_mut(&mut self) -> impl Iterator<Item = &mut Machine> {
+        let sets = self.pools.iter_mut().flat_map(|pool| &mut pool.sets).map(|set| &mut set.machines);
+        self.control_plane.iter_mut().map(|plane| &mut plane.machines).chain(sets).flatten()
+    }
+
     pub fn machines(&self) -> impl Iterator<Item = &Machine> {
         let control_plane = self.control_plane.iter().flat_map(|plane| &plane.machines);
         control_plane.chain(self.pools.iter().flat_map(Pool::machines))

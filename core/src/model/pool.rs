@@ -83,6 +83,8 @@ pub struct MachineSet {
     pub deletion_order: DeletionOrder,
     pub template: Template,
     pub machines: Vec<Machine>,
+    /// The serving Machines that a forecast has set aside. They are in no other count, here or in the pool.
+    pub shelved: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -78,8 +78,8 @@ pub enum ClosedGate {
         serving: u32,
         replicas: u32,
     },
+    /// It gives no count, or every rebuild in the fleet would rewrite the message of every pool that waits.
     SiteBusy {
-        rebuilds: u32,
         limit: u32,
     },
     NoSpareHost {
@@ -252,11 +252,11 @@ impl fmt::Display for ClosedGate {
                     "Only {serving} of the pool's {replicas} Machines are Available, and its strategy allows no fewer. The rollout goes on when one is back."
                 )
             }
-            Self::SiteBusy { rebuilds, limit } => {
+            Self::SiteBusy { limit } => {
                 write!(
                     f,
-                    "The site has {} under way, and --max-rebuilds allows {limit}. The rollout goes on when one ends.",
-                    counted(*rebuilds, "rebuild")
+                    "--max-rebuilds allows the site {} at once, and no more may start. The rollout goes on when one ends.",
+                    counted(*limit, "rebuild")
                 )
             }
             Self::NoSpareHost { hosts, for_surge, faulty } => {

@@ -6,8 +6,7 @@
 use jiff::Timestamp;
 
 use super::facts::{ClaimId, Claimants, Claims, MachineFacts, PoolFacts, SetFacts};
-use super::spares::Need;
-use crate::model::{State, count};
+use crate::model::{Need, State, count};
 
 #[derive(Clone)]
 pub struct Intent<'a> {
@@ -199,13 +198,16 @@ impl<'a> Intent<'a> {
 
     /// The hosts that this pool is owed.
     pub fn needs(&self) -> impl Iterator<Item = (ClaimId, Need)> {
-        self.sets.iter().enumerate().filter_map(|(index, set)| {
-            let (holes, returning) = if self.facts.is_new(index) { (self.holes(), self.returning) } else { (0, 0) };
-            let in_all = set.staying.hostless + (set.planned() - set.staying.all) + holes;
-            // Until it is deleted, a Machine that is to go claims a host like any other.
-            let at_once = set.facts.hostless.saturating_add(set.creatable());
-            Some((set.facts.claim?, Need { now: at_once.max(in_all.saturating_sub(returning)), in_all }))
-        })
+        self.sets.iter().enumerate().filter_map(|(index, set)| Some((set.facts.claim?, self.need_of(index))))
+    }
+
+    pub fn need_of(&self, index: usize) -> Need {
+        let set = &self.sets[index];
+        let (holes, returning) = if self.facts.is_new(index) { (self.holes(), self.returning) } else { (0, 0) };
+        let in_all = set.staying.hostless + (set.planned() - set.staying.all) + holes;
+        // Until it is deleted, a Machine that is to go claims a host like any other.
+        let at_once = set.facts.hostless.saturating_add(set.creatable());
+        Need { now: at_once.max(in_all.saturating_sub(returning)), in_all }
     }
 
     fn give_up(&mut self, set: usize, machine: &MachineFacts, claims: &Claims) -> Option<Claimants> {

@@ -30,7 +30,9 @@
 //! | `closed`, `gates`, `held`           | Which gates are closed, and how is that said?                       |
 //! | `schedule`                          | Which steps are offered, and who goes first?                        |
 //! | `marking`, `remediation`, `stall`   | What is written, and what has stopped moving?                       |
+//! | `sharing`, `basis`                  | What must other Clusters' plans know, and what do the writes rest on? |
 
+mod basis;
 mod clock;
 mod closed;
 mod facts;
@@ -46,6 +48,7 @@ mod remediation;
 mod removals;
 mod schedule;
 mod servers;
+mod sharing;
 mod spares;
 mod stall;
 mod step;
@@ -54,8 +57,11 @@ mod usage;
 mod wake;
 mod write;
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
+pub use self::basis::Basis;
 pub use self::closed::{ClosedGate, DomainOut, Holder, Kept};
 pub use self::facts::RuledOut;
 pub use self::facts::preflight::failures as preflight_failures;
@@ -65,6 +71,7 @@ pub use self::outcome::{ClusterPlan, Figures, Plan, PoolPlan, Report};
 pub use self::reason::{Nature, Reason};
 pub use self::schedule::Exception;
 pub use self::servers::{Server, Servers};
+pub use self::sharing::Interest;
 pub use self::stall::Stall;
 pub use self::table::StepKind;
 pub use self::wake::Wake;
@@ -75,43 +82,61 @@ use self::facts::{Claims, PoolFacts, Role};
 use self::planned::{Planned, PoolIndex};
 use self::remediation::Remediation;
 use self::schedule::Schedule;
-use crate::model::{Cluster, Pool, Site};
+use crate::model::{Claim, Cluster, Pool, Site};
 use crate::names::SKIP_REMEDIATION;
 use crate::settings::{Mistake, Settings};
 
 pub fn plan(site: &Site, now: Timestamp) -> Plan {
-    let (clock, claims) = (Clock::at(now), Claims::of(site));
-    let pools = facts_of(site, &claims, &clock);
-    let schedule = Schedule::of(Planned::new(site, &pools, &claims, &clock));
+    let (clocks, claims) = (clocks_of(site, now), Claims::of(site));
+    let pools = facts_of(site, &claims, &clocks);
+    let schedule = Schedule::of(Planned::new(site, &pools, &claims));
     let clusters = site.clusters.iter().zip(&pools).enumerate().map(|(index, (cluster, pools))| {
-        let remediation = Remediation::of(cluster, pools, &clock);
-        let pool_plan = |pool| pool_plan(&schedule, &remediation, PoolIndex { cluster: index, pool });
+        let (remediation, stall_clock) = (Remediation::of(cluster, pools, &clocks[index]), Clock::at(now));
+        let pools = schedule.planned.pools_of(index).map(|pool| pool_plan(&schedule, &remediation, pool, &stall_clock));
+        let used = schedule.planned.usage.clusters[index];
         ClusterPlan {
-            pools: (0..pools.len()).map(pool_plan).collect(),
+            pools: pools.collect(),
             writes: remediation.check_writes(),
             figures: figures_of(&schedule.planned, index),
+            rebuilds: used.rebuilds.saturating_add(used.control_plane_rebuilds),
+            demand: sharing::demand(&schedule, index),
+            interest: sharing::interest(&schedule, index),
+            decide_at: clocks[index].alarm(),
+            stall_at: stall_clock.alarm(),
         }
     });
-    Plan { clusters: clusters.collect(), rebuilds: schedule.planned.usage.rebuilds, wake_at: clock.alarm() }
+    let clusters: Vec<_> = clusters.collect();
+    Plan { basis: Basis::of(&schedule, &clusters), clusters }
 }
 
-/// How each Cluster stands now, with no permit counted and no step taken.
+/// How each Cluster stands now.
 pub fn figures(site: &Site, now: Timestamp) -> Vec<Figures> {
-    let (clock, claims) = (Clock::at(now), Claims::of(site));
-    let pools = facts_of(site, &claims, &clock);
-    let planned = Planned::new(site, &pools, &claims, &clock);
-    (0..site.clusters.len()).map(|cluster| figures_of(&planned, cluster)).collect()
+    as_it_stands(site, &Claims::of(site), now, |planned| {
+        (0..site.clusters.len()).map(|cluster| figures_of(planned, cluster)).collect()
+    })
 }
 
-/// The servers of each pool of each Cluster, with no permit counted and no step taken.
+/// The servers of each pool of each Cluster.
 pub fn servers(site: &Site, now: Timestamp) -> Vec<Vec<Servers>> {
-    let (clock, claims) = (Clock::at(now), Claims::of(site));
-    let pools = facts_of(site, &claims, &clock);
-    let planned = Planned::new(site, &pools, &claims, &clock);
-    let of_cluster = |(cluster, pools): (usize, &Vec<_>)| {
-        (0..pools.len()).map(|pool| Servers::of(&planned, PoolIndex { cluster, pool })).collect()
-    };
-    pools.iter().enumerate().map(of_cluster).collect()
+    as_it_stands(site, &Claims::of(site), now, |planned| {
+        let of_cluster = |cluster| planned.pools_of(cluster).map(|pool| Servers::of(planned, pool)).collect();
+        (0..site.clusters.len()).map(of_cluster).collect()
+    })
+}
+
+/// For each claim, the hosts that a new Machine could have now.
+pub fn spare_hosts(site: &Site, wanted: &[&Claim], now: Timestamp) -> Vec<u32> {
+    let (claims, mut counts) = (Claims::with(site, wanted), BTreeMap::new());
+    as_it_stands(site, &claims, now, |planned| {
+        let ids = wanted.iter().map(|claim| claims.id(claim));
+        ids.map(|id| *counts.entry(id).or_insert_with(|| planned.usage.spares.count(id))).collect()
+    })
+}
+
+/// With no permit counted and no step taken.
+fn as_it_stands<T>(site: &Site, claims: &Claims, now: Timestamp, read: impl FnOnce(&Planned) -> T) -> T {
+    let clocks = clocks_of(site, now);
+    read(&Planned::new(site, &facts_of(site, claims, &clocks), claims))
 }
 
 /// What holds the pool as `InvalidSetting`.
@@ -119,8 +144,12 @@ pub fn mistakes(site: &Site, cluster: &Cluster, pool: &Pool) -> Vec<Mistake> {
     facts::settings_of(cluster, pool, &Settings::of_cluster(cluster), &site.hosts).mistakes
 }
 
-fn facts_of<'a>(site: &'a Site, claims: &Claims<'a>, clock: &Clock) -> Vec<Vec<PoolFacts<'a>>> {
-    let clusters = site.clusters.iter().map(|cluster| {
+fn clocks_of(site: &Site, now: Timestamp) -> Vec<Clock> {
+    site.clusters.iter().map(|_| Clock::at(now)).collect()
+}
+
+fn facts_of<'a>(site: &'a Site, claims: &Claims<'a>, clocks: &'a [Clock]) -> Vec<Vec<PoolFacts<'a>>> {
+    let clusters = site.clusters.iter().zip(clocks).map(|(cluster, clock)| {
         let defaults = Settings::of_cluster(cluster);
         cluster.pools.iter().map(|pool| PoolFacts::of(cluster, pool, &defaults, claims, &site.hosts, clock)).collect()
     });
@@ -135,19 +164,18 @@ fn figures_of(planned: &Planned, index: usize) -> Figures {
         control_plane_busy: cluster.control_plane.as_ref().and_then(gates::control_plane::busy),
         missing: used.missing,
         budget: budget.map(|budget| budget.of(used.workers)),
-        spare_hosts: pools.iter().map(|pool| Some(planned.usage.spares.count(pool.new_claim()?))).collect(),
     }
 }
 
-fn pool_plan(schedule: &Schedule, remediation: &Remediation, pool: PoolIndex) -> PoolPlan {
-    let Planned { site, clock, .. } = schedule.planned;
+fn pool_plan(schedule: &Schedule, remediation: &Remediation, pool: PoolIndex, stall_clock: &Clock) -> PoolPlan {
     let (intent, decision) = (schedule.planned.intent(pool), schedule.decision(pool));
-    let (facts, held) = (intent.facts, decision.held.clone());
+    let (facts, clock, held) = (intent.facts, intent.facts.clock, decision.held.clone());
     let report = match facts.role {
         Role::Ignored | Role::Suspended => Report::Unchanged,
         Role::Unpaced => Report::Unpaced,
         Role::Paced => {
-            Report::Paced { rolling: facts.rolling, stalled: stall::find(site, facts, held.as_ref(), clock), held }
+            let stalled = stall::find(schedule.planned.site, facts, held.as_ref(), stall_clock);
+            Report::Paced { rolling: facts.rolling, stalled, held }
         }
     };
     let needs_answer = facts.role == Role::Paced && facts.pool.has_old() && !facts.has_only_kept_left;

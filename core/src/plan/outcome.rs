@@ -2,19 +2,19 @@
 
 use jiff::Timestamp;
 
+use super::basis::Basis;
 use super::held::Held;
 use super::schedule::Exception;
+use super::sharing::Interest;
 use super::stall::Stall;
 use super::write::Write;
+use crate::model::Demand;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     /// In the order of the site's Clusters.
     pub clusters: Vec<ClusterPlan>,
-    /// The rebuilds under way in the site, with those that this plan starts.
-    pub rebuilds: u32,
-    /// When the passing of time alone may next change the plan.
-    pub wake_at: Option<Timestamp>,
+    pub basis: Basis,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +25,13 @@ pub struct ClusterPlan {
     pub writes: Vec<Write>,
     /// With the steps of this plan.
     pub figures: Figures,
+    /// Its rebuilds under way, with those that this plan starts.
+    pub rebuilds: u32,
+    pub demand: Demand,
+    pub interest: Option<Interest>,
+    /// When the passing of time alone may next change a decision, and when it may make a stall.
+    pub decide_at: Option<Timestamp>,
+    pub stall_at: Option<Timestamp>,
 }
 
 /// How a Cluster stands.
@@ -35,8 +42,6 @@ pub struct Figures {
     /// The workers that count against the budget.
     pub missing: u32,
     pub budget: Option<u32>,
-    /// For each pool, the hosts that a new Machine could have now, where we know the provider.
-    pub spare_hosts: Vec<Option<u32>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +69,18 @@ pub enum Report {
     },
 }
 
+impl Plan {
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.clusters.iter().filter_map(ClusterPlan::wake_at).min()
+    }
+}
+
 impl ClusterPlan {
+    /// When it is due again if nothing changes.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.decide_at.into_iter().chain(self.stall_at).min()
+    }
+
     pub fn has_writes(&self) -> bool {
         !self.writes.is_empty() || self.pools.iter().any(|pool| !pool.writes.is_empty())
     }

@@ -1,6 +1,5 @@
 //! The whole site, with the steps that have been granted so far. Each step is judged against this.
 
-use super::clock::Clock;
 use super::facts::{Claimants, Claims, MachineFacts, PoolFacts};
 use super::intent::Intent;
 use super::removals::Removals;
@@ -17,14 +16,13 @@ pub struct PoolIndex {
 pub struct Planned<'a> {
     pub site: &'a Site,
     pub claims: &'a Claims<'a>,
-    pub clock: &'a Clock,
     pub usage: Usage,
     intents: Vec<Vec<Intent<'a>>>,
     removals: Vec<Vec<Removals<'a>>>,
 }
 
 impl<'a> Planned<'a> {
-    pub fn new(site: &'a Site, pools: &'a [Vec<PoolFacts<'a>>], claims: &'a Claims<'a>, clock: &'a Clock) -> Self {
+    pub fn new(site: &'a Site, pools: &'a [Vec<PoolFacts<'a>>], claims: &'a Claims<'a>) -> Self {
         let mut usage = Usage::of(site, claims);
         let intents = pools.iter().enumerate().map(|(cluster, pools)| {
             let intents = pools.iter().map(|facts| Intent::of(facts, claims));
@@ -36,12 +34,15 @@ impl<'a> Planned<'a> {
         });
         let intents: Vec<Vec<_>> = intents.collect();
         let removals = intents.iter().map(|pools| pools.iter().map(|pool| Removals::of(pool, &site.hosts)).collect());
-        Self { site, claims, clock, usage, removals: removals.collect(), intents }
+        Self { site, claims, usage, removals: removals.collect(), intents }
     }
 
     pub fn pools(&self) -> Vec<PoolIndex> {
-        let clusters = self.intents.iter().enumerate();
-        clusters.flat_map(|(cluster, pools)| (0..pools.len()).map(move |pool| PoolIndex { cluster, pool })).collect()
+        (0..self.intents.len()).flat_map(|cluster| self.pools_of(cluster)).collect()
+    }
+
+    pub fn pools_of(&self, cluster: usize) -> impl Iterator<Item = PoolIndex> + use<> {
+        (0..self.intents[cluster].len()).map(move |pool| PoolIndex { cluster, pool })
     }
 
     pub fn intent(&self, pool: PoolIndex) -> &Intent<'a> {

@@ -6,13 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::facts::{ClaimId, Claimants, Claims};
-
-/// Hosts needed, or hosts to be had: at once, and after the deletions under way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Need {
-    pub now: u32,
-    pub in_all: u32,
-}
+use crate::model::{Need, Site, count};
 
 #[derive(Clone)]
 pub struct Spares {
@@ -21,15 +15,23 @@ pub struct Spares {
 }
 
 impl Spares {
-    /// The free hosts, with nothing owed yet.
-    pub fn of(claims: &Claims) -> Self {
+    /// The free hosts, and what the Clusters that the site leaves out take and give.
+    pub fn of<'a>(site: &'a Site, claims: &Claims<'a>) -> Self {
         let mut supply = BTreeMap::<_, Need>::new();
-        for host in claims.free() {
+        for (_, host) in claims.free() {
             let hosts = supply.entry(host).or_default();
             hosts.now += 1;
             hosts.in_all += 1;
         }
-        Self { needs: BTreeMap::new(), supply }
+        let mut spares = Self { needs: BTreeMap::new(), supply };
+        for (demand, returning) in site.others.demands.iter().zip(claims.returning_from_others()) {
+            // A host that has come back since that Cluster was planned is one that it needs at once.
+            let arrived = count(&demand.returning) - count(&returning);
+            let by_now = |Need { now, in_all }| Need { now: now.saturating_add(arrived).min(in_all).max(now), in_all };
+            spares.owe(demand.needs.iter().map(|(claim, need)| (claims.id(claim), by_now(*need))));
+            spares.expect_back(returning.into_iter().map(|(_, host)| host));
+        }
+        spares
     }
 
     pub fn expect_back(&mut self, freed: impl IntoIterator<Item = Claimants>) {
@@ -68,6 +70,13 @@ impl Spares {
     /// The same once the deletions under way have ended. Below 0, the claim may go short.
     pub fn outlook(&self, claim: ClaimId) -> i64 {
         self.slack(claim, |need| need.in_all)
+    }
+
+    /// The claims that [`Self::are_enough_for`] looks at, each with how many fitting hosts settle the matter.
+    pub fn at_stake(&self, claim: ClaimId) -> impl Iterator<Item = (ClaimId, u32)> {
+        let rivals = |claim| self.shared(claim, |hosts| hosts.in_all).into_keys();
+        let wanted = |claim| self.owed(claim).in_all.max(self.owed(claim).now);
+        rivals(claim).filter(move |&rival| wanted(rival) > 0).map(move |rival| (rival, rivals(rival).map(wanted).sum()))
     }
 
     fn owed(&self, claim: ClaimId) -> Need {

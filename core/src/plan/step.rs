@@ -113,15 +113,13 @@ fn kind_of_raise(planned: &Planned, pool: PoolIndex, set: usize) -> StepKind {
 }
 
 /// The set may fill the replica just as it is lowered, and must then give up a Machine. That is the
-/// new one, unless it prefers one that is NotReady or marked: then the drop could cost a server.
+/// new one, unless it prefers one that is NotReady or marked, or updates in place and so passes over
+/// one with no Node: then the drop could cost a server.
 fn kind_of_drop(set: &SetIntent) -> StepKind {
-    let is_preferred =
-        |live: &MachineFacts| live.is_preferred_victim() && live.may_have_served() && !live.is_remediable();
-    if set.facts.can_fill && set.facts.live.iter().any(is_preferred) {
-        StepKind::Rollout
-    } else {
-        StepKind::DropReplica
-    }
+    let is_at_risk = |live: &MachineFacts| {
+        (live.is_preferred_victim() || set.moves(live)) && live.may_have_served() && !live.is_remediable()
+    };
+    if set.facts.can_fill && set.facts.live.iter().any(is_at_risk) { StepKind::Rollout } else { StepKind::DropReplica }
 }
 
 /// Whether a Machine is down does not come into it: a server that reboots still holds its disks.

@@ -2,8 +2,8 @@
 
 use super::facts::{ClaimId, Claimants, Claims};
 use super::intent::Intent;
-use super::spares::{Need, Spares};
-use crate::model::{Cluster, Site, count};
+use super::spares::Spares;
+use crate::model::{Cluster, Need, Site, count};
 
 pub struct Usage {
     /// In the order of the site's Clusters.
@@ -23,15 +23,22 @@ pub struct ClusterUsage {
     pub rebuilds: u32,
     /// Machines that are going, or being updated, in pools with `wait-for`.
     pub watched_removals: u32,
+    pub control_plane_rebuilds: u32,
+    pub control_plane_need: Need,
 }
 
 impl Usage {
-    /// That of the control planes, with no pool yet.
+    /// That of the control planes and of the Clusters that the site leaves out, with no pool yet.
     pub fn of<'a>(site: &'a Site, claims: &Claims<'a>) -> Self {
-        let clusters = vec![ClusterUsage::default(); site.clusters.len()];
-        let mut usage = Self { clusters, rebuilds: 0, spares: Spares::of(claims), control_planes_owed: Vec::new() };
-        for cluster in &site.clusters {
-            usage.add_control_plane(cluster, claims);
+        let owed = site.others.demands.iter().filter_map(|demand| demand.control_plane.as_ref());
+        let mut usage = Self {
+            clusters: vec![ClusterUsage::default(); site.clusters.len()],
+            rebuilds: site.others.rebuilds,
+            spares: Spares::of(site, claims),
+            control_planes_owed: owed.map(|claim| claims.id(claim)).collect(),
+        };
+        for (index, cluster) in site.clusters.iter().enumerate() {
+            usage.add_control_plane(index, cluster, claims);
         }
         usage
     }
@@ -58,7 +65,7 @@ impl Usage {
     fn change(&mut self, cluster: usize, pool: &Intent, change: fn(u32, u32) -> u32) {
         let (used, facts) = (&mut self.clusters[cluster], pool.facts);
         if !facts.cluster.awaits_version(facts.pool) {
-            used.workers = change(used.workers, pool.desired());
+            used.workers = change(used.workers, pool.desired().saturating_add(pool.sum(|set| set.facts.set.shelved)));
             used.missing = change(used.missing, pool.missing());
         }
         if facts.settings.wait_for.is_some() {
@@ -68,11 +75,12 @@ impl Usage {
         self.rebuilds = change(self.rebuilds, pool.rebuilds());
     }
 
-    fn add_control_plane<'a>(&mut self, cluster: &'a Cluster, claims: &Claims<'a>) -> Option<()> {
+    fn add_control_plane<'a>(&mut self, index: usize, cluster: &'a Cluster, claims: &Claims<'a>) -> Option<()> {
         let plane = cluster.control_plane.as_ref()?;
         let machines = plane.machines.iter();
         let states = machines.clone().map(|machine| machine.state(cluster, plane.claim.as_ref()));
-        self.rebuilds += count(states.filter(|state| state.is_in_flight()));
+        self.clusters[index].control_plane_rebuilds = count(states.filter(|state| state.is_in_flight()));
+        self.rebuilds = self.rebuilds.saturating_add(self.clusters[index].control_plane_rebuilds);
 
         let claim = plane.claim.as_ref()?;
         let deleting = machines.clone().filter(|machine| !machine.is_live());
@@ -89,6 +97,7 @@ impl Usage {
             now: hostless.saturating_add(holes.saturating_sub(returning)),
             in_all: hostless.saturating_add(holes),
         };
+        self.clusters[index].control_plane_need = need;
         self.spares.owe([(id, need)]);
         self.spares.expect_back(freed);
         if need.in_all > 0 {

@@ -2,6 +2,7 @@
 
 use crate::marks::Marks;
 use crate::model::{Machine, MachineSet};
+use crate::names::{REMEDIATE_MACHINE, SKIP_REMEDIATION};
 use crate::removed::Removed;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +41,13 @@ impl SetWrite {
 }
 
 impl Write {
+    /// The Machine that it hands to its health check, if it does.
+    pub(super) fn exposes(&self) -> Option<&str> {
+        let Self::Machine(mark) = self else { return None };
+        let exposes = mark.annotation == if mark.present { REMEDIATE_MACHINE } else { SKIP_REMEDIATION };
+        exposes.then_some(&mark.name)
+    }
+
     pub(super) fn on_machine(machine: &Machine, annotation: &'static str, present: bool) -> Self {
         let (name, resource_version) = (machine.name.clone(), machine.resource_version.clone());
         Self::Machine(MarkWrite { name, resource_version, annotation, present })

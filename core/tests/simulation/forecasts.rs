@@ -5,7 +5,7 @@ use pacer_core::forecast::{Edit, Forecast, Group, Lane, Obstacle, Pacing, foreca
 use pacer_core::model::{HostFault, Site, State, Topology};
 use pacer_core::plan::Reason;
 
-use crate::sites::{Builder, NEW, OLD, START, TIMES, control_plane_roll, images};
+use crate::sites::{Builder, NEW, OLD, RACK, START, TIMES, control_plane_roll, images, set};
 
 fn paced(site: &Site, edits: &[Edit]) -> Forecast {
     forecast(site, edits, TIMES, Pacing::Paced, START)
@@ -129,4 +129,48 @@ fn a_budget_is_reached_and_kept_across_roles() {
     let site = builder.role(Some("db")).pool(2, 0, 1).pool(2, 0, 1).site;
     let edits = images(&site, OLD);
     assert_eq!((paced(&site, &edits).most_down, alone(&site, &edits).most_down), (2, 4));
+}
+
+/// A `keep` that has ended changes no decision, but keeps a Machine off the shelf.
+fn with_nothing_set_aside(mut site: Site) -> Site {
+    site.hosts.iter_mut().for_each(|host| set(&mut host.annotations, "keep", "until 2020-01-01 UTC"));
+    site
+}
+
+#[test]
+fn setting_machines_aside_changes_no_forecast() {
+    let pools = |builder: Builder| builder.control_plane(3).pool(90, 0, 2).pool(60, 2, 0).pool(40, 1, 1).spares(3);
+    let mut ranked = pools(Builder::new()).site;
+    set(&mut ranked.hosts[4].annotations, "rank", 1);
+    set(&mut ranked.clusters[0].pools[0].sets[0].machines[70].annotations, "keep", "forever");
+    let sites = [
+        pools(Builder::new().on_cluster("max-unavailable", "1%").on_cluster("canary", 9)).site,
+        pools(Builder::new().on_cluster("soak", "10m").on_cluster("window", "20:00-06:00 UTC")).site,
+        pools(Builder::new().on_cluster("domain", RACK)).racks(5).site,
+        Builder::new().pool(50, 1, 0).site,
+        ranked,
+    ];
+    let summary = |forecast: Forecast| {
+        let lanes = forecast.lanes.iter().map(|lane| {
+            let gone = lane.machines.iter().filter(|span| span.what.state == State::Draining);
+            let order: Vec<_> = gone.map(|span| span.what.name.clone()).collect();
+            (lane.scalings.clone(), lane.obstacle.clone(), lane.down.clone(), order)
+        });
+        (forecast.end, forecast.approvals.clone(), lanes.collect::<Vec<_>>())
+    };
+    for (number, site) in sites.into_iter().enumerate() {
+        let (edits, whole) = (images(&site, OLD), with_nothing_set_aside(site.clone()));
+        assert!(summary(paced(&site, &edits)) == summary(paced(&whole, &edits)), "site {number}");
+        assert_eq!(alone(&site, &edits).end, alone(&whole, &edits).end, "site {number}");
+    }
+}
+
+#[test]
+fn many_clusters_keep_every_spare_and_slot_busy() {
+    let fleet = |surge| (0..30).fold(Builder::default(), |site, _| site.cluster().pool(2, surge, 1 - surge));
+    let (sharing, limited) = (fleet(1).spares(3).site, Site { max_rebuilds: Some(3), ..fleet(0).site });
+    for (site, most_down) in [(sharing, 0), (limited, 3)] {
+        let forecast = paced(&site, &images(&site, OLD));
+        assert_eq!((minutes(&forecast) / 20, forecast.most_down), (60 / 3, most_down));
+    }
 }

@@ -1,52 +1,68 @@
 //! The manager, with its weaknesses: caches that lag, and writes that are made one at a time.
 //!
-//! It plans from its caches. Clusters for which that plan has writes are read again live, with all
-//! hosts; it plans again, and makes the writes of those Clusters. Its own writes reach its cache.
+//! It runs the product's own [`Pass`]. Only its cache and its reads are played: whatever the pass has not
+//! asked to read is as the cache has it. Its own writes to sets reach its cache.
 
-use std::collections::VecDeque;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
+use pacer_core::fleet::{Clusters, Ledger, Next, Pass};
 use pacer_core::forecast::PoolId;
 use pacer_core::forecast::world::{Conflict, World};
-use pacer_core::model::{Cluster, MachineSet};
-use pacer_core::plan::{ClusterPlan, Plan, Write, plan};
+use pacer_core::model::{Cluster, Host, MachineSet, Site};
+use pacer_core::plan::{Basis, ClusterPlan, Write};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Manager {
     pub writes: VecDeque<(PoolId, Write)>,
     pub lag: Option<Lag>,
+    /// A fault that is planted, to show that a check would notice.
+    pub reads_no_hosts: bool,
 }
 
-/// One Cluster as the cache still has it.
+/// One Cluster, and perhaps all hosts, as the cache still has them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Lag {
-    pub index: usize,
-    pub cluster: Cluster,
-    pub of_sets: bool,
-    pub of_machines: bool,
+    index: usize,
+    cluster: Cluster,
+    /// Each with the name of its Machine.
+    hosts: Vec<(Host, Option<String>)>,
+    of: Lagging,
     pub until: Timestamp,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lagging {
+    pub sets: bool,
+    pub machines: bool,
+    pub hosts: bool,
+}
+
 impl Manager {
-    /// Queues the writes of one pass.
-    pub fn pass(&mut self, world: &mut World) -> Plan {
-        self.lag.take_if(|lag| lag.until <= world.now);
-        let mut planned = match &self.lag {
-            Some(lag) => lag.plan(world),
-            None => plan_now(world),
+    /// Queues the writes of one pass. Returns its plans, by the positions of their Clusters.
+    pub fn pass(&mut self, world: &World, ledger: &mut Ledger, due: Clusters) -> BTreeMap<usize, ClusterPlan> {
+        let mut read = Basis::default();
+        let mut pass = Pass::over(due, ledger, &mut &*self.view(world, &read), |_| true);
+        let (site, plan) = loop {
+            match pass.decide(ledger, &mut &*self.view(world, &read), world.now + world.clock_skew) {
+                Next::Write(site, plan) => break (site, plan),
+                Next::Read(more) => {
+                    read.clusters.extend(more.clusters);
+                    read.hosts.extend(more.hosts.into_iter().filter(|_| !self.reads_no_hosts));
+                }
+            }
         };
-        let confirmed: Vec<_> = planned.clusters.iter().map(ClusterPlan::has_writes).collect();
-        if self.lag.as_ref().is_some_and(|lag| confirmed[lag.index]) {
-            planned = plan_now(world);
-        }
-        for (index, cluster) in planned.clusters.iter().enumerate().filter(|(index, _)| confirmed[*index]) {
+        let position = |cluster: &Cluster| world.site.clusters.iter().position(|c| c.name == cluster.name).unwrap();
+        let plans: BTreeMap<_, _> = site.clusters.iter().map(position).zip(plan.clusters).collect();
+        for (&index, plan) in &plans {
             // A health check's writes fail by themselves, as a pool's do.
-            let owners = cluster.pools.iter().map(|pool| &pool.writes).enumerate();
-            for (position, writes) in [(usize::MAX, &cluster.writes)].into_iter().chain(owners) {
+            let owners = plan.pools.iter().map(|pool| &pool.writes).enumerate();
+            for (position, writes) in [(usize::MAX, &plan.writes)].into_iter().chain(owners) {
                 self.writes.extend(writes.iter().map(|write| ((index, position), write.clone())));
             }
         }
-        planned
+        plans
     }
 
     /// Makes the next write. One that fails voids the rest of its pool's.
@@ -69,33 +85,51 @@ impl Manager {
         }
         Some(outcome)
     }
-}
 
-impl Lag {
-    fn plan(&self, world: &mut World) -> Plan {
-        let live = &world.site.clusters[self.index];
-        let mut seen = if self.of_sets { self.cluster.clone() } else { live.clone() };
-        let source = if self.of_machines { &self.cluster } else { live };
-        for (pool, source) in seen.pools.iter_mut().zip(&source.pools) {
-            for set in &mut pool.sets {
-                let source = source.sets.iter().find(|other| other.name == set.name);
-                set.machines = source.map(|set| set.machines.clone()).unwrap_or_default();
-            }
-        }
-        // A host names its Machine, so this much is always as fresh as the hosts are.
-        let sets = seen.pools.iter_mut().flat_map(|pool| &mut pool.sets).map(|set| &mut set.machines);
-        for machine in sets.chain(seen.control_plane.iter_mut().map(|plane| &mut plane.machines)).flatten() {
-            machine.host = live.machines().find(|other| other.name == machine.name).and_then(|other| other.host);
-        }
-        std::mem::swap(&mut world.site.clusters[self.index], &mut seen);
-        let planned = plan_now(world);
-        world.site.clusters[self.index] = seen;
-        planned
+    /// The cache, with these read live.
+    pub fn view<'w>(&self, world: &'w World, read: &Basis) -> Cow<'w, Site> {
+        self.lag.as_ref().map_or(Cow::Borrowed(&world.site), |lag| Cow::Owned(lag.view(&world.site, read)))
     }
 }
 
-/// The manager goes by its own clock.
-pub fn plan_now(world: &World) -> Plan {
-    let planned = plan(&world.site, world.now + world.clock_skew);
-    Plan { wake_at: planned.wake_at.map(|at| at - world.clock_skew), ..planned }
+impl Lag {
+    pub fn begin(site: &Site, index: usize, of: Lagging, until: Timestamp) -> Self {
+        let hosts = site.hosts.iter().cloned().zip(holders(site)).filter(|_| of.hosts).collect();
+        let cluster = if of.sets || of.machines { site.clusters[index].clone() } else { Cluster::default() };
+        Self { index: if of.sets || of.machines { index } else { usize::MAX }, cluster, hosts, of, until }
+    }
+
+    fn view(&self, live: &Site, read: &Basis) -> Site {
+        let (mut seen, mut holders) = (live.clone(), holders(live));
+        if let Some(now) = live.clusters.get(self.index).filter(|cluster| !read.clusters.contains(&cluster.key())) {
+            let cluster = &mut seen.clusters[self.index];
+            if self.of.sets {
+                cluster.clone_from(&self.cluster);
+            }
+            let source = if self.of.machines { &self.cluster } else { now };
+            for (pool, source) in cluster.pools.iter_mut().zip(&source.pools) {
+                for set in &mut pool.sets {
+                    let source = source.sets.iter().find(|other| other.name == set.name);
+                    set.machines = source.map(|set| set.machines.clone()).unwrap_or_default();
+                }
+            }
+        }
+        for (index, cached) in self.hosts.iter().enumerate().filter(|(_, (host, _))| !read.hosts.contains(&host.key()))
+        {
+            (seen.hosts[index], holders[index]) = cached.clone();
+        }
+        // A host names its Machine, so this much is always as fresh as the hosts are.
+        for machine in seen.clusters.iter_mut().flat_map(Cluster::machines_mut) {
+            machine.host = holders.iter().position(|holder| holder.as_ref() == Some(&machine.name));
+        }
+        seen
+    }
+}
+
+fn holders(site: &Site) -> Vec<Option<String>> {
+    let mut holders = vec![None; site.hosts.len()];
+    for machine in site.clusters.iter().flat_map(Cluster::machines) {
+        machine.host.into_iter().for_each(|host| holders[host] = Some(machine.name.clone()));
+    }
+    holders
 }

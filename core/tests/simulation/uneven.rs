@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 
 use fastrand::Rng;
 use jiff::SignedDuration;
+use pacer_core::fleet::Ledger;
 use pacer_core::forecast::agenda::Agenda;
 use pacer_core::forecast::world::{Change, Webhook, World};
 use pacer_core::forecast::{Group, delay};
@@ -79,7 +80,8 @@ fn paced(shape: &Shape, rebuilds: &Rebuilds) -> f64 {
         if let Some(actor) = agenda.pop(due) {
             world.act(&actor, 0);
         } else {
-            next_plan = manager.pass(&mut world).wake_at;
+            let only = [world.site.clusters[0].key()].into();
+            next_plan = manager.pass(&world, &mut Ledger::default(), only)[&0].wake_at();
             while manager.write(&mut world).is_some() {}
         }
     }

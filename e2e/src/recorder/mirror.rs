@@ -91,7 +91,15 @@ impl Mirror {
 
     /// Waits until `find` finds something in the current state.
     pub fn wait_for<T>(&self, what: &str, mut find: impl FnMut(&State) -> Option<T>) -> Result<T> {
-        self.seen.wait(*PATIENCE, |log| find(&log.now)).with_context(|| format!("gave up waiting until {what}"))
+        // `find` runs with no lock held, so that it may itself ask for the state or the history.
+        let (deadline, mut last) = (Instant::now() + *PATIENCE, self.next(0, Duration::ZERO));
+        loop {
+            if let Some(found) = find(&last.0) {
+                return Ok(found);
+            }
+            let left = deadline.checked_duration_since(Instant::now());
+            last = self.next(last.1, left.with_context(|| format!("gave up waiting until {what}"))?);
+        }
     }
 
     pub fn wait(&self, what: &str, mut holds: impl FnMut(&State) -> bool) -> Result<()> {

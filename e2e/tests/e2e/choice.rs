@@ -20,7 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(three_racks_take_three_rounds_and_outlast_a_crash).alone(),
         scenario!(racks_and_order_do_not_wait_for_each_other),
         scenario!(a_rack_is_finished_after_a_move, "metal3"),
-        scenario!(a_rack_is_finished_after_a_move, "tinkerbell").hosts(&Tinkerbell).alone(),
+        scenario!(a_rack_is_finished_alone, "tinkerbell").hosts(&Tinkerbell).alone(),
         scenario!(a_rack_is_finished_after_a_move, "hetzner").hosts(&Hetzner),
         scenario!(a_rollback_in_the_midst_of_a_rack_touches_no_other),
         scenario!(the_primary_goes_last),
@@ -174,7 +174,7 @@ fn a_rack_is_finished_after_a_move(site: &Site) -> Result<()> {
     cluster.set_paused(true)?;
     site.wait_quiet(2)?;
     for machine in pool.machines() {
-        site.patch_status(MACHINE, &machine, &json!({"conditions": null, "initialization": null}))?;
+        site.patch_status(MACHINE, &machine, &json!({"conditions": null, "initialization": null, "phase": "Pending"}))?;
     }
     cluster.set_paused(false)?;
     pool.wait_condition("RolloutHeld", "OtherDomainDown")?;
@@ -185,6 +185,12 @@ fn a_rack_is_finished_after_a_move(site: &Site) -> Result<()> {
     pool.wait_whole()?;
     assert_eq!(racks.of(&pool.during(edit..).deleted), "aabb");
     Ok(())
+}
+
+/// Tinkerbell's claims would see the hosts of every other scenario.
+fn a_rack_is_finished_alone(site: &Site) -> Result<()> {
+    let _manager = site.management.start_manager(&[])?;
+    a_rack_is_finished_after_a_move(site)
 }
 
 fn a_rollback_in_the_midst_of_a_rack_touches_no_other(site: &Site) -> Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use e2e::kinds::MACHINE;
 use e2e::stand_in::Updater;
-use e2e::{ClusterSpec, Object, PoolSpec, Result, Scenario, Site, State, scenario};
+use e2e::{ClusterSpec, Object, PoolSpec, Result, Scenario, Site, State, json, scenario};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![scenario!(every_promise_holds).alone()]
@@ -23,6 +23,10 @@ fn every_promise_holds(site: &Site) -> Result<()> {
     let pools = [PoolSpec::new("a", 2, (0, 1)).with("canary", "0"), PoolSpec::new("b", 2, (0, 1))];
     let (cluster, [a, b]) = site.start(ClusterSpec::default().with("max-unavailable", "1").hosts(5), pools)?;
     let servers = [a.machines(), b.machines()];
+    // Cluster API updates no Machine without this, and sets it only where there is a bootstrap provider.
+    for machine in servers.iter().flatten() {
+        site.patch_status(MACHINE, machine, &json!({"initialization": {"bootstrapDataSecretCreated": true}}))?;
+    }
 
     // Lowering the set would pass over the Machine with no Node, and update one that serves.
     site.hardware.never_boot("a");

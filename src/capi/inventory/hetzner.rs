@@ -2,7 +2,7 @@
 
 use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Requirement, Selector};
 
-use super::{Consumer, GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
+use super::{GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
 use crate::capi::kind::{CLUSTER_LABEL, Kind};
 use crate::capi::object::{Decoded, Object};
 
@@ -39,7 +39,7 @@ impl Inventory for Hetzner {
         })
     }
 
-    fn host(&self, object: &Object) -> Decoded<(Host, Option<Consumer>)> {
+    fn host(&self, object: &Object) -> Decoded<Host> {
         let consumer = consumer_ref(object)?;
         let raid: Vec<String> = object.or_default("spec.rootDeviceHints.raid.wwn")?;
         let disks = match (object.text("spec.rootDeviceHints.wwn")?, raid.len()) {
@@ -50,7 +50,7 @@ impl Inventory for Hetzner {
         };
         let mut host = plain_host(self.provider(), object);
         host.labels.insert(DISKS.to_owned(), disks.to_owned());
-        host.in_use = consumer.is_some();
+        (host.in_use, host.consumer) = (consumer.is_some(), consumer);
         // Deprovisioning clears every other error, and each normal provisioning sets one as it reboots.
         let error_stays = !host.in_use || object.text("spec.status.errorType")?.as_deref() == Some("permanent error");
         host.fault = host.fault.or(first_fault([
@@ -65,6 +65,6 @@ impl Inventory for Hetzner {
             Some("deleting") => HostPhase::Other,
             Some(_) => HostPhase::Provisioning,
         };
-        Ok((as_released(host, &[CLUSTER_LABEL]), consumer))
+        Ok(as_released(host, &[CLUSTER_LABEL]))
     }
 }

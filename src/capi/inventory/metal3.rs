@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Selector};
 
-use super::{Consumer, GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
+use super::{GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
 use crate::capi::kind::{CLUSTER_LABEL, Kind};
 use crate::capi::object::{Decoded, Object};
 
@@ -36,7 +36,7 @@ impl Inventory for Metal3 {
         })
     }
 
-    fn host(&self, object: &Object) -> Decoded<(Host, Option<Consumer>)> {
+    fn host(&self, object: &Object) -> Decoded<Host> {
         let reserved_for = object.label(REUSE_LABEL).map(str::to_owned);
         // From CAPM3 1.14, a host that is kept for reuse names its Cluster as its consumer.
         let is_kept = reserved_for.is_some() && object.text("spec.consumerRef.kind")?.as_deref() == Some("Cluster");
@@ -51,6 +51,7 @@ impl Inventory for Metal3 {
         let plain = plain_host(self.provider(), object);
         let host = Host {
             in_use: consumer.is_some(),
+            consumer,
             reserved_for,
             fault: plain.fault.or(first_fault([
                 (has("capm3.metal3.io/unhealthy") || has("capi.metal3.io/unhealthy"), HostFault::Unhealthy),
@@ -70,7 +71,7 @@ impl Inventory for Metal3 {
             clean_time: time_taken(object, "deprovision")?,
             ..plain
         };
-        Ok((as_released(host, &[CLUSTER_LABEL]), consumer))
+        Ok(as_released(host, &[CLUSTER_LABEL]))
     }
 }
 

@@ -14,9 +14,6 @@ use super::object::{Decoded, Object};
 const GROUP: &str = "infrastructure.cluster.x-k8s.io";
 const ALL: [&dyn Inventory; 3] = [&metal3::Metal3, &tinkerbell::Tinkerbell, &hetzner::Hetzner];
 
-/// The namespace and name of the infrastructure machine that holds a host.
-pub type Consumer = (String, String);
-
 /// How one provider chooses hosts.
 pub trait Inventory: Sync {
     fn provider(&self) -> Provider;
@@ -28,7 +25,7 @@ pub trait Inventory: Sync {
         false
     }
     fn claim(&self, template: &Object) -> Decoded<Claim>;
-    fn host(&self, host: &Object) -> Decoded<(Host, Option<Consumer>)>;
+    fn host(&self, host: &Object) -> Decoded<Host>;
 }
 
 pub fn all() -> impl Iterator<Item = &'static dyn Inventory> {
@@ -39,8 +36,12 @@ pub fn host_kinds() -> impl Iterator<Item = Kind> {
     all().map(|inventory| inventory.host_kind().0)
 }
 
+pub fn of(provider: Provider) -> Option<&'static dyn Inventory> {
+    all().find(|inventory| inventory.provider() == provider)
+}
+
 pub fn host_resource(provider: Provider) -> Option<ApiResource> {
-    let (kind, version) = all().find(|inventory| inventory.provider() == provider)?.host_kind();
+    let (kind, version) = of(provider)?.host_kind();
     Some(kind.resource_at(version))
 }
 
@@ -55,6 +56,16 @@ pub fn with_hosts(kind: &Kind) -> Option<&'static dyn Inventory> {
 /// Whether a plan for one namespace needs this kind from all of them.
 pub fn spans_namespaces(kind: &Kind) -> bool {
     *kind == super::kind::CRD || with_hosts(kind).is_some_and(Inventory::spans_namespaces)
+}
+
+/// The namespace whose claims see such an object, or `None` if all do.
+pub fn reach<'a>(kind: &Kind, namespace: &'a str) -> Option<&'a str> {
+    (!spans_namespaces(kind)).then_some(namespace)
+}
+
+/// How a host names the infrastructure machine that holds it.
+pub fn consumer(namespace: &str, name: &str) -> String {
+    [namespace, "/", name].concat()
 }
 
 /// What every provider's hosts have in common.
@@ -80,9 +91,9 @@ fn as_released(mut host: Host, labels_of_use: &[&str]) -> Host {
 }
 
 /// The consumer in `spec.consumerRef`, as Metal3 and Hetzner write it.
-fn consumer_ref(host: &Object) -> Decoded<Option<Consumer>> {
+fn consumer_ref(host: &Object) -> Decoded<Option<String>> {
     let namespace = host.text("spec.consumerRef.namespace")?.unwrap_or_else(|| host.namespace().to_owned());
-    Ok(host.text("spec.consumerRef.name")?.map(|name| (namespace, name)))
+    Ok(host.text("spec.consumerRef.name")?.map(|name| consumer(&namespace, &name)))
 }
 
 fn first_fault(faults: impl IntoIterator<Item = (bool, HostFault)>) -> Option<HostFault> {

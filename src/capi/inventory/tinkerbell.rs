@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::selector::{self, RawSelector};
-use super::{Consumer, GROUP, Inventory, as_released, plain_host};
+use super::{GROUP, Inventory, as_released, plain_host};
 use crate::capi::kind::Kind;
 use crate::capi::object::{Decoded, Object};
 
@@ -63,9 +63,9 @@ impl Inventory for Tinkerbell {
         })
     }
 
-    fn host(&self, object: &Object) -> Decoded<(Host, Option<Consumer>)> {
+    fn host(&self, object: &Object) -> Decoded<Host> {
         let namespace = object.label(OWNER_NAMESPACE).unwrap_or(object.namespace());
-        let consumer = object.label(OWNER).map(|name| (namespace.to_owned(), name.to_owned()));
+        let consumer = object.label(OWNER).map(|name| super::consumer(namespace, name));
         let phase = match (&consumer, object.annotation("v1alpha1.tinkerbell.org/provisioned")) {
             (None, _) => HostPhase::Available,
             (Some(_), Some("true")) => HostPhase::Provisioned,
@@ -75,7 +75,7 @@ impl Inventory for Tinkerbell {
         let lacks_address = interfaces[0]["dhcp"]["ip"]["address"].as_str().is_none_or(str::is_empty);
         let plain = plain_host(self.provider(), object);
         let fault = plain.fault.or(lacks_address.then_some(HostFault::NoDhcpAddress));
-        let host = Host { in_use: consumer.is_some(), phase, fault, ..plain };
-        Ok((as_released(host, &[OWNER, OWNER_NAMESPACE]), consumer))
+        let host = Host { in_use: consumer.is_some(), consumer, phase, fault, ..plain };
+        Ok(as_released(host, &[OWNER, OWNER_NAMESPACE]))
     }
 }

@@ -32,7 +32,7 @@ impl<'a> Family<'a> {
     pub fn all_in(store: &'a Store, namespace: &'a str) -> impl Iterator<Item = Self> {
         let mut members: BTreeMap<_, _> =
             store.entries(&kind::CLUSTER, namespace).map(|(name, _)| (name, Vec::new())).collect();
-        for kind in [kind::POOL, kind::SET, kind::MACHINE, kind::HEALTH_CHECK] {
+        for kind in kind::MEMBERS {
             for (_, entry) in store.entries(&kind, namespace) {
                 if let Some(cluster) = entry.head().cluster {
                     members.entry(cluster).or_default().push((entry, kind != kind::HEALTH_CHECK));

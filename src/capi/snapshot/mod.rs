@@ -30,7 +30,7 @@ impl Snapshot {
         let clusters = store.namespaces().into_iter().flat_map(|namespace| Family::all_in(store, namespace));
         let clusters = clusters.map(|family| builder.cluster(family)).collect();
         let Providers { hosts, kinds, .. } = builder.providers;
-        Self { site: Site { clusters, hosts, max_rebuilds: None }, kinds }
+        Self { site: Site { clusters, hosts, ..Site::default() }, kinds }
     }
 }
 
@@ -162,7 +162,7 @@ impl Builder<'_> {
 
     fn machines(&self, namespace: &str, views: Vec<views::machine::View>) -> Vec<Machine> {
         let with_host = |view: views::machine::View| Machine {
-            host: self.providers.host_of(namespace, view.infrastructure),
+            host: self.providers.host_of(namespace, &view.infrastructure),
             ..view.machine
         };
         views.into_iter().map(with_host).collect()

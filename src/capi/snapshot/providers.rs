@@ -14,7 +14,7 @@ pub struct Providers<'a> {
     /// A kind was asked for that is served, but has yet to be listed.
     pub met_unread_kind: bool,
     store: &'a Store,
-    by_consumer: HashMap<inventory::Consumer, usize>,
+    by_consumer: HashMap<String, usize>,
     /// Why a host cannot be decoded, by its kind and the namespace whose claims see it.
     undecodable: BTreeMap<(Kind, Option<&'a str>), String>,
 }
@@ -28,14 +28,13 @@ impl<'a> Providers<'a> {
             for &namespace in &namespaces {
                 for (_, entry) in store.entries(&kind, namespace) {
                     match entry.record() {
-                        Ok(Record::Host(host, consumer)) => {
-                            by_consumer.extend(consumer.map(|consumer| (consumer, hosts.len())));
+                        Ok(Record::Host(host)) => {
+                            by_consumer.extend(host.consumer.clone().map(|consumer| (consumer, hosts.len())));
                             hosts.push(host);
                         }
                         Ok(_) => {}
                         Err(why) => {
-                            undecodable
-                                .insert((kind.clone(), (!inventory.spans_namespaces()).then_some(namespace)), why);
+                            undecodable.insert((kind.clone(), inventory::reach(&kind, namespace)), why);
                         }
                     }
                 }
@@ -44,8 +43,8 @@ impl<'a> Providers<'a> {
         Self { hosts, kinds: BTreeSet::new(), met_unread_kind: false, store, by_consumer, undecodable }
     }
 
-    pub fn host_of(&self, namespace: &str, infrastructure_machine: String) -> Option<usize> {
-        self.by_consumer.get(&(namespace.to_owned(), infrastructure_machine)).copied()
+    pub fn host_of(&self, namespace: &str, infrastructure_machine: &str) -> Option<usize> {
+        self.by_consumer.get(&inventory::consumer(namespace, infrastructure_machine)).copied()
     }
 
     /// The object's record, `None` if it is known not to exist, or why there is no telling.

@@ -1,6 +1,6 @@
 //! Which hosts a forecast counts, which Machines hold them, and those that are removed from under one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pacer_core::model::{Claim, Cluster, Host, HostFault, HostPhase, Machine, Pool, Site, count};
 use pacer_core::text::some_of;
@@ -30,20 +30,24 @@ pub fn assume_enough(site: &mut Site) -> Option<String> {
 pub fn assume_seats(site: &mut Site, changed: &Changed) -> Option<String> {
     let Site { clusters, hosts, .. } = site;
     let mut taken: BTreeSet<_> = clusters.iter().flat_map(Cluster::machines).filter_map(|m| m.host).collect();
-    let mut groups: Vec<(Vec<usize>, &mut Vec<Machine>)> = Vec::new();
+    let mut groups = BTreeMap::<_, Vec<&mut Machine>>::new();
     for cluster in clusters {
         let plane = cluster.control_plane.iter_mut().map(|plane| (&plane.claim, &mut plane.machines));
         let sets = cluster.pools.iter_mut().flat_map(|pool| &mut pool.sets);
         let all = plane.chain(sets.map(|set| (&set.template.claim, &mut set.machines)));
-        let all = all.filter(|(_, machines)| machines.iter().any(|machine| machine.host.is_none()));
-        groups.extend(all.filter_map(|(claim, machines)| Some((seats(claim.as_ref()?, hosts, changed), machines))));
+        for (claim, machines) in all.filter_map(|(claim, machines)| Some((claim.as_ref()?, machines))) {
+            let unseated = machines.iter_mut().filter(|machine| machine.provisioned && machine.host.is_none());
+            groups.entry(Claim { owner: String::new(), ..claim.clone() }).or_default().extend(unseated);
+        }
     }
+    let unseated = groups.into_iter().filter(|(_, machines)| !machines.is_empty());
+    let mut groups: Vec<_> = unseated.map(|(claim, machines)| (seats(&claim, hosts, changed), machines)).collect();
     // The choosy go first.
     groups.sort_by_key(|(seats, _)| seats.len());
     let mut seated = false;
     for (seats, machines) in groups {
         let free: Vec<_> = seats.into_iter().filter(|seat| !taken.contains(seat)).collect();
-        for (machine, seat) in machines.iter_mut().filter(|m| m.provisioned && m.host.is_none()).zip(free) {
+        for (machine, seat) in machines.into_iter().zip(free) {
             (machine.host, hosts[seat].in_use, hosts[seat].phase) = (Some(seat), true, HostPhase::Provisioned);
             // No Machine could run on it without these, so the files have only left them out.
             hosts[seat].fault.take_if(|fault| matches!(fault, HostFault::NoDiskHints | HostFault::NoDhcpAddress));
@@ -71,10 +75,10 @@ pub fn check_removed(site: &Site, changed: &Changed, findings: &mut Findings) {
         let pools = cluster.pools.iter().filter(|pool| pool.replicas >= count(pool.machines()));
         staying.extend(planes.flat_map(|plane| &plane.machines).chain(pools.flat_map(Pool::machines)));
     }
-    let mut unknown = Vec::new();
+    let (held, mut unknown) = (staying.iter().filter_map(|machine| machine.host).collect::<BTreeSet<_>>(), Vec::new());
     for (position, host) in site.hosts.iter().enumerate() {
         let Some(id) = id_of(host, changed).filter(|id| changed.fate(id) == Fate::Removed) else { continue };
-        if staying.iter().any(|machine| machine.host == Some(position)) {
+        if held.contains(&position) {
             findings.fail("HostInUse", &id, "It is removed while a Machine runs on it, which wipes it with no drain.");
         } else if changed.before.get(&id).is_some_and(|host| !crate::manifests::is_saved(host)) {
             unknown.push(&host.name);

@@ -18,6 +18,7 @@ use super::{order, problems, remedy, standalone};
 use crate::cli::output::API_VERSION;
 use crate::cli::page::harmless;
 use crate::cli::times::{Flags, Times, whole_second};
+use crate::cli::working::working;
 
 /// A shorter pause is the controllers handing over, and no wait worth showing.
 const BLINK: SignedDuration = SignedDuration::from_secs(5);
@@ -26,8 +27,8 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
     let (mut findings, objects) = (take(&mut proposal.findings), take(&mut proposal.objects));
     let proposal @ Proposal { site, edits, .. } = &proposal;
     let (times, start) = (Times::of(site, flags), whole_second(start));
-    let [paced, alone] = [Pacing::Paced, Pacing::ClusterApiAlone]
-        .map(|pacing| forecast_with_topologies(site, edits, times.for_forecast(), pacing, start));
+    let forecast = |pacing| forecast_with_topologies(site, edits, times.for_forecast(), pacing, start);
+    let [paced, alone] = working("Forecasting", || [Pacing::Paced, Pacing::ClusterApiAlone].map(forecast));
     let mut lanes: Vec<_> = paced.lanes.iter().collect();
     lanes.sort_by_key(|lane| {
         let begins = lane.active.as_ref().map_or(Timestamp::MAX, |active| active.from);
@@ -47,6 +48,8 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
     let servers = pacer_core::plan::servers(site, start);
     // No remedy for a lane would get past a problem.
     let is_sound = findings.problems.is_empty();
+    let remedies =
+        is_sound.then(|| working("Trying remedies", || remedy::find(proposal, times.for_forecast(), &paced)));
     Plan {
         api_version: API_VERSION,
         kind: "Plan",
@@ -55,7 +58,7 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
         cluster_api_alone: outcome(proposal, &alone),
         lanes: lanes.into_iter().map(|forecast| lane(proposal, forecast, &servers)).collect(),
         approvals: paced.approvals.iter().filter(|_| is_sound).map(approval).collect(),
-        remedies: if is_sound { remedy::find(proposal, times.for_forecast(), &paced) } else { Vec::new() },
+        remedies: remedies.unwrap_or_default(),
         times,
         objects,
         findings,

@@ -1,31 +1,74 @@
 //! The forecast of what is under way, cut down to what `status` shows of it.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread::JoinHandle;
+
 use jiff::Timestamp;
 use pacer_core::forecast::{MOST_MACHINES, Pacing, forecast_with_topologies};
-use pacer_core::model::{Cluster, Pool, Site};
+use pacer_core::model::{Cluster, ClusterKey, Pool, Site, count};
 
 use super::document::{Estimate, Status};
 use crate::cli::times::{Flags, Times, whole_second};
+
+/// A forecast of more rebuilds than this would take longer than reading the cluster did.
+const MOST_AT_ONCE: u64 = 200;
 
 /// Made anew only when the site changes, so that a watch that has nothing to tell stays quiet.
 #[derive(Default)]
 pub struct Estimates {
     site: Site,
-    by_cluster: Vec<Option<Estimate>>,
+    known: Known,
+    /// A long forecast. Until it ends, the last is shown.
+    running: Option<JoinHandle<Known>>,
 }
 
+type Known = BTreeMap<ClusterKey, Estimate>;
+
 impl Estimates {
-    pub fn add_to(&mut self, status: &mut Status, site: &Site, now: Timestamp) {
-        if self.site != *site {
-            *self = Self { site: site.clone(), by_cluster: estimates(site, now) };
+    /// Never waits for a long forecast. That is only made if `may_run_on`, for a later call to show.
+    pub fn add_to(&mut self, status: &mut Status, site: &Site, now: Timestamp, may_run_on: bool) {
+        if let Some(ended) = self.running.take_if(|running| running.is_finished()) {
+            self.known = ended.join().unwrap_or_default();
         }
+        let is_long = rebuilds_left(site) > MOST_AT_ONCE;
+        if self.running.is_none() && self.site != *site && (may_run_on || !is_long) {
+            self.site = site.clone();
+            let site = site.clone();
+            let estimate = move || {
+                let all = site.clusters.iter().zip(estimates(&site, now));
+                all.filter_map(|(cluster, estimate)| Some((cluster.key(), estimate?))).collect()
+            };
+            if is_long {
+                self.running = Some(std::thread::spawn(estimate));
+            } else {
+                self.known = estimate();
+            }
+        }
+        if is_long && !may_run_on {
+            status
+                .warnings
+                .push("So much is left to do that an estimate would take a while: use --watch, or plan".to_owned());
+        }
+        // What this user cannot read may be plain to the manager, and where nothing is enforced no gate delays.
+        let predictable: BTreeSet<_> = site.clusters.iter().filter(|c| is_predictable(c)).map(Cluster::key).collect();
         for shown in &mut status.clusters {
-            let index = site.clusters.iter().position(|c| c.namespace == shown.namespace && c.name == shown.name);
-            // What this user cannot read may be plain to the manager, and where nothing is enforced no gate delays.
-            let index = index.filter(|&index| is_predictable(&site.clusters[index]));
-            shown.estimate = index.and_then(|index| self.by_cluster[index]);
+            let key = predictable.get(&ClusterKey::new(&shown.namespace, &shown.name));
+            shown.estimate = key.and_then(|key| self.known.get(key)).copied();
         }
     }
+}
+
+/// Of workers, beside which the control planes' are few.
+fn rebuilds_left(site: &Site) -> u64 {
+    let of_cluster = |cluster: &Cluster| {
+        let of_pool = |pool: &Pool| {
+            let done =
+                pool.new_set().filter(|_| !cluster.has_version_to_come(pool)).map_or(0, |new| count(&new.machines));
+            u64::from(pool.replicas.saturating_sub(done))
+        };
+        cluster.pools.iter().map(of_pool).sum::<u64>()
+    };
+    site.clusters.iter().map(of_cluster).sum()
 }
 
 fn is_predictable(cluster: &Cluster) -> bool {
@@ -42,7 +85,8 @@ pub fn estimates(site: &Site, now: Timestamp) -> Vec<Option<Estimate>> {
     let times = Times::of(site, Flags::default()).for_forecast();
     let forecast = forecast_with_topologies(site, &[], times, Pacing::Paced, now);
     let of_cluster = |index: usize| {
-        let lanes = || forecast.lanes.iter().filter(move |lane| lane.group.cluster() == index);
+        let first = forecast.lanes.partition_point(|lane| lane.group.cluster() < index);
+        let lanes = || forecast.lanes[first..].iter().take_while(move |lane| lane.group.cluster() == index);
         let mut paced = site.clusters[index].pools.iter().filter(|pool| pool.is_paced());
         let has_stalled = paced.any(|pool| pool.stalled.as_ref().is_some_and(|stall| stall.is_true));
         if has_stalled || lanes().any(|lane| lane.obstacle.is_some()) {

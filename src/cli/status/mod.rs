@@ -53,7 +53,7 @@ impl Status {
         }
         let (sight, now) = (Sight::read(&connection).await?, Timestamp::now());
         let mut status = document::Status::of(&sight, &question, now)?;
-        Estimates::default().add_to(&mut status, &sight.site, now);
+        Estimates::default().add_to(&mut status, &sight.site, now, false);
         self.output.print(&status, || render(&status, &question.place, now).join("\n"))
     }
 
@@ -64,7 +64,7 @@ impl Status {
         loop {
             let now = Timestamp::now();
             let mut status = document::Status::of(&follower.sight, question, now)?;
-            estimates.add_to(&mut status, &follower.sight.site, now);
+            estimates.add_to(&mut status, &follower.sight.site, now, true);
             let lines = || render(&status, &question.place, now);
             match self.output.format {
                 Format::Text if can_redraw => redraw(lines(), shown.is_none(), now)?,

@@ -47,9 +47,11 @@ impl Status {
             ));
         }
         warnings.extend(own_rights(sight));
+        let mut spares = spare_hosts(site, now).into_iter();
         for ((cluster, figures), servers) in
             site.clusters.iter().zip(plan::figures(site, now)).zip(plan::servers(site, now))
         {
+            let spares: Vec<_> = spares.by_ref().take(cluster.pools.len()).collect();
             if only.is_none_or(|(target, _)| std::ptr::eq(target.cluster, cluster)) {
                 let is_shown = |pool: &model::Pool| only.is_none_or(|(_, named)| named.name == pool.name);
                 let survey = Survey { sight, cluster, invocation: question.invocation };
@@ -58,11 +60,19 @@ impl Status {
                         warnings.push(warning);
                     }
                 }
-                clusters.push(survey.cluster(&figures, &servers, is_shown));
+                clusters.push(survey.cluster(&figures, &spares, &servers, is_shown));
             }
         }
         Ok(Self { api_version: API_VERSION, kind: "Status", manager: sight.manager, warnings, clusters })
     }
+}
+
+/// For each pool of each Cluster, where we know the provider.
+fn spare_hosts(site: &model::Site, now: Timestamp) -> Vec<Option<u32>> {
+    let pools = site.clusters.iter().flat_map(|cluster| &cluster.pools);
+    let claims = pools.map(|pool| pool.new_set()?.template.claim.as_ref());
+    let mut counts = plan::spare_hosts(site, &claims.clone().flatten().collect::<Vec<_>>(), now).into_iter();
+    claims.map(|claim| claim.and_then(|_| counts.next())).collect()
 }
 
 /// What this user may not read is no fault of the site's, and says nothing of the manager's rights.
@@ -94,14 +104,16 @@ impl Survey<'_> {
         all.map(|warning| harmless(&warning)).collect()
     }
 
-    fn cluster(&self, figures: &Figures, servers: &[Servers], is_shown: impl Fn(&model::Pool) -> bool) -> Cluster {
+    fn cluster(
+        &self,
+        figures: &Figures,
+        spares: &[Option<u32>],
+        servers: &[Servers],
+        is_shown: impl Fn(&model::Pool) -> bool,
+    ) -> Cluster {
         let (cluster, defaults) = (self.cluster, Settings::of_cluster(self.cluster));
-        let mut pools: Vec<_> = cluster
-            .pools
-            .iter()
-            .zip(figures.spare_hosts.iter().zip(servers))
-            .filter(|(pool, _)| is_shown(pool))
-            .collect();
+        let mut pools: Vec<_> =
+            cluster.pools.iter().zip(spares.iter().zip(servers)).filter(|(pool, _)| is_shown(pool)).collect();
         pools.sort_by_cached_key(|(pool, _)| {
             let settings = defaults.for_pool(pool);
             (settings.group, settings.order)

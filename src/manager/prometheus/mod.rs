@@ -8,16 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use pacer_core::model::{Answer, Cluster, Pool, Site};
+use pacer_core::fleet::Clusters;
+use pacer_core::model::{Answer, Cluster, ClusterKey, Pool, Site};
 use pacer_core::plan::Plan;
 use pacer_core::settings::Settings;
 
 pub use self::client::Flags;
 pub use self::reply::judge;
-use super::site_key::SiteKey;
 use crate::capi::Cache;
 
-/// Questions are repeated on the multiples of this, so that one plan serves all those of a site.
+/// Questions are repeated on the multiples of this, so that one plan serves all those of a Cluster.
 const ROUND_SECONDS: i64 = 5;
 
 #[derive(Clone)]
@@ -69,9 +69,9 @@ impl Prober {
         }
     }
 
-    /// Asks those of the plan's queries that are due, and forgets the site's others. Returns when
-    /// to call again.
-    pub fn ask(&self, key: &SiteKey, site: &Site, plan: &Plan) -> Option<Timestamp> {
+    /// Asks those of the plan's queries that are due, and forgets these Clusters' others. Returns when
+    /// to call again for each Cluster that has one.
+    pub fn ask(&self, clusters: &Clusters, site: &Site, plan: &Plan) -> BTreeMap<ClusterKey, Timestamp> {
         let mut wanted = BTreeMap::new();
         for (cluster, plan) in site.clusters.iter().zip(&plan.clusters) {
             let queries = plan.pools.iter().filter_map(|pool| pool.query.clone());
@@ -79,10 +79,12 @@ impl Prober {
         }
         let (now, mut probes) = (Timestamp::now(), self.lock());
         let round = |time: Timestamp| time.as_second() / ROUND_SECONDS;
-        probes.retain(|question, probe| {
-            let is_here = key.overlaps(&SiteKey::Namespace(question.namespace.clone()));
-            !is_here || probe.in_flight || wanted.contains_key(question)
-        });
+        for ClusterKey { namespace, name } in clusters {
+            let question = |cluster| Question { namespace: namespace.clone(), cluster, query: String::new() };
+            let is_dropped =
+                |question: &Question, probe: &mut Probe| !probe.in_flight && !wanted.contains_key(question);
+            probes.extract_if(question(name.clone())..question(format!("{name}\0")), is_dropped).for_each(drop);
+        }
         for (question, cluster) in &wanted {
             let probe = probes.entry(question.clone()).or_default();
             if !probe.in_flight && probe.answer_for(cluster).is_none_or(|answer| round(answer.asked_at) != round(now)) {
@@ -90,16 +92,18 @@ impl Prober {
                 tokio::spawn(self.clone().probe(question.clone(), workers(cluster).map(str::to_owned).collect()));
             }
         }
-        Timestamp::from_second((round(now) + 1) * ROUND_SECONDS).ok().filter(|_| !wanted.is_empty())
+        let next = Timestamp::from_second((round(now) + 1) * ROUND_SECONDS).unwrap_or(now);
+        wanted.values().map(|cluster| (cluster.key(), next)).collect()
     }
 
     async fn probe(self, question: Question, workers: Vec<String>) {
         let asked_at = Timestamp::now();
         let unmet = self.prometheus.ask(&question).await.err();
         let heard = Heard { answer: Answer { query: question.query.clone(), asked_at, unmet }, workers };
-        let namespace = question.namespace.clone();
-        let is_news = self.lock().entry(question).or_default().hear(heard);
-        self.cache.change(&namespace, |_| is_news);
+        let cluster = ClusterKey::new(&question.namespace, &question.cluster);
+        if self.lock().entry(question).or_default().hear(heard) {
+            self.cache.touch(cluster);
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<Question, Probe>> {

@@ -68,7 +68,7 @@ impl Step {
     pub(super) fn take(&self, site: &mut Site, edits: &mut Vec<Edit>, now: Timestamp) {
         match *self {
             Self::AddHost(ref claim) => {
-                let mut host = host_for(claim);
+                let mut host = Host { name: format!("new-{}", site.hosts.len()), ..host_for(claim) };
                 for key in domain_labels(site) {
                     host.labels.entry(key).or_insert_with(|| "new".to_owned());
                 }

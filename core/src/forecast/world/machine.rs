@@ -101,6 +101,7 @@ impl World {
                 self.vacant.remove(&host);
                 let chosen = &mut self.site.hosts[host];
                 (chosen.in_use, chosen.reserved_for, chosen.phase) = (true, None, HostPhase::Provisioning);
+                chosen.consumer = Some(id.name.clone());
                 self.change_machine(id, |machine| machine.host = Some(host));
             }
             State::Provisioning if responds => {
@@ -115,17 +116,24 @@ impl World {
                 self.change_machine(id, |machine| machine.drained = true);
             }
             State::Cleaning if responds => {
-                let keeper = self.home(id)?.1.filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.clone());
+                let keeper = self.home(id)?.1.and_then(Claim::keeper).map(str::to_owned);
                 self.change_machine(id, |machine| (machine.host, machine.provisioned) = (None, false));
                 let freed = &mut self.site.hosts[host?];
                 (freed.in_use, freed.reserved_for, freed.phase) = (false, keeper, HostPhase::Available);
+                freed.consumer = None;
                 self.vacant.insert(host?);
-                self.changes.push(Change::HostFreed);
+                self.changes.push(Change::HostFreed(host?));
             }
             State::Released => self.remove(id)?,
             State::Provisioning | State::Cleaning | State::Serving | State::Down => {}
         }
         Some(())
+    }
+
+    /// Whether the Machine could take this host.
+    pub fn fits(&self, id: &MachineId, host: usize) -> bool {
+        let host = &self.site.hosts[host];
+        self.home(id).and_then(|(_, claim)| claim).is_some_and(|claim| claim.fits(host, host.reserved_for.as_deref()))
     }
 
     /// Any fitting host may be picked, but those kept for the claimant are used up first.

@@ -11,6 +11,7 @@ mod edit;
 mod machine;
 mod scaling;
 mod set;
+mod shelf;
 mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,7 @@ pub use machine::MachineId;
 
 use self::control_plane::Roll;
 use self::scaling::Status;
+use self::shelf::Shelf;
 use self::topology::Handout;
 use crate::marks::Marks;
 use crate::model::{Host, Labels, Machine, MachineSet, Pool, Site, State, Template};
@@ -90,7 +92,7 @@ pub enum Change {
     /// The Machine has left this set for the new one, to be updated in place.
     Moved(MachineId),
     HealthCheck(usize),
-    HostFreed,
+    HostFreed(usize),
 }
 
 /// What Cluster API knows of a Cluster, and a snapshot does not show.
@@ -109,6 +111,7 @@ struct PoolState {
     upcoming: Option<Template>,
     statuses: BTreeMap<String, Status>,
     created: u32,
+    shelf: Shelf,
     /// What a new Machine gets from its template, which a snapshot shows only on the Machines that exist.
     labels: Labels,
     failure_domain: Option<String>,
@@ -123,7 +126,15 @@ impl World {
                 pool.sets.iter_mut().for_each(|set| by_name(&mut set.machines));
                 let statuses = pool.sets.iter().map(|set| (set.name.clone(), Status::of(set))).collect();
                 let Machine { labels, failure_domain, .. } = pool.machines().last().cloned().unwrap_or_default();
-                PoolState { pending: None, upcoming: None, statuses, created: 0, labels, failure_domain }
+                PoolState {
+                    pending: None,
+                    upcoming: None,
+                    statuses,
+                    created: 0,
+                    shelf: Shelf::default(),
+                    labels,
+                    failure_domain,
+                }
             });
             let pools = pools.collect();
             let roll = cluster.control_plane.as_ref().map(Roll::under_way).unwrap_or_default();
@@ -175,7 +186,7 @@ impl World {
 
     pub fn rack(&mut self, host: Host) {
         self.vacant.insert(self.site.hosts.len());
-        self.changes.push(Change::HostFreed);
+        self.changes.push(Change::HostFreed(self.site.hosts.len()));
         self.site.hosts.push(host);
     }
 
@@ -197,6 +208,17 @@ impl World {
 }
 
 impl Change {
+    /// `None` for a host, which is nobody's.
+    pub fn cluster(&self) -> Option<usize> {
+        match self {
+            Self::Edited(group) | Self::Observed(group) => Some(group.cluster()),
+            Self::Set { pool, .. } | Self::Counted(pool) => Some(pool.0),
+            Self::Machine(id, _) | Self::Moved(id) => Some(id.group.cluster()),
+            Self::HealthCheck(cluster) => Some(*cluster),
+            Self::HostFreed(_) => None,
+        }
+    }
+
     /// Whether it calls for a new plan. No gate goes by a set's counters, or by these two states.
     pub fn concerns_planner(&self) -> bool {
         !matches!(self, Self::Counted(_) | Self::Machine(_, Some(State::Cleaning | State::Joining)))

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::model::{Claim, Host, HostFault, HostPhase, Machine, Precedence, Provider, Selector, Site};
+use crate::model::{Claim, Cluster, Host, HostFault, HostPhase, Machine, Precedence, Provider, Selector, Site, count};
 
 /// Claims that fit the same hosts count as one.
 pub struct Claims<'a> {
-    hosts: &'a [Host],
+    site: &'a Site,
     distinct: Vec<Distinct<'a>>,
     by_key: BTreeMap<Key<'a>, ClaimId>,
     /// The owners for which hosts are or will be kept. Only their names tell claims apart.
@@ -60,14 +60,18 @@ enum Cause {
 
 impl<'a> Claims<'a> {
     pub fn of(site: &'a Site) -> Self {
-        let claims = site.clusters.iter().flat_map(|cluster| {
-            let sets = cluster.pools.iter().flat_map(|pool| &pool.sets);
-            let plane = cluster.control_plane.iter().flat_map(|plane| &plane.claim);
-            sets.flat_map(|set| &set.template.claim).chain(plane)
-        });
-        let reusing = claims.clone().filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.as_str());
-        let keepers = site.hosts.iter().filter_map(|host| host.reserved_for.as_deref()).chain(reusing).collect();
-        let mut all = Self { hosts: &site.hosts, distinct: Vec::new(), by_key: BTreeMap::new(), keepers };
+        Self::with(site, &[])
+    }
+
+    /// With claims that nothing in the site need have.
+    pub fn with(site: &'a Site, more: &[&'a Claim]) -> Self {
+        let demands = site.others.demands.iter();
+        let of_others = demands.clone().flat_map(|demand| &demand.needs).map(|(claim, _)| claim);
+        let claims = site.clusters.iter().flat_map(Cluster::claims).chain(of_others).chain(more.iter().copied());
+        let returning = demands.flat_map(|demand| &demand.returning).map(|back| &back.kept_for);
+        let kept = site.hosts.iter().map(|host| &host.reserved_for).chain(returning).filter_map(Option::as_deref);
+        let keepers = kept.chain(claims.clone().filter_map(Claim::keeper)).collect();
+        let mut all = Self { site, distinct: Vec::new(), by_key: BTreeMap::new(), keepers };
         let odd: Vec<_> = site.hosts.iter().filter(|host| !host.in_use && !host.is_free()).collect();
         for claim in claims {
             all.by_key.entry(all.key(claim)).or_insert_with(|| {
@@ -85,24 +89,48 @@ impl<'a> Claims<'a> {
         self.by_key[&self.key(claim)]
     }
 
-    /// The host that a Machine, made from `claim`, will give back.
-    pub fn freed_by(&self, machine: &Machine, claim: Option<&Claim>) -> Option<Claimants> {
-        let kept_for = claim.filter(|claim| claim.reuses_hosts).map(|claim| claim.owner.as_str());
-        Some(self.claimants(self.hosts.get(machine.host?)?, kept_for))
+    /// The claim with no more than tells it from others, so that equal ones fare alike.
+    pub fn general(&self, id: ClaimId) -> Claim {
+        let claim = self.distinct[id.0].claim;
+        Claim { owner: self.key(claim).4.unwrap_or_default().to_owned(), ..claim.clone() }
     }
 
-    /// The hosts that are free now.
-    pub fn free(&self) -> impl Iterator<Item = Claimants> {
-        let free = self.hosts.iter().filter(|host| host.is_free());
-        free.map(|host| self.claimants(host, host.reserved_for.as_deref()))
+    /// The host that a Machine, made from `claim`, will give back.
+    pub fn freed_by(&self, machine: &Machine, claim: Option<&Claim>) -> Option<Claimants> {
+        Some(self.claimants(machine.host(&self.site.hosts)?, claim.and_then(Claim::keeper)))
+    }
+
+    /// The hosts that are free now, by their positions in the site.
+    pub fn free(&self) -> impl Iterator<Item = (usize, Claimants)> {
+        let free = self.site.hosts.iter().enumerate().filter(|(_, host)| host.is_free());
+        free.map(|(index, host)| (index, self.claimants(host, host.reserved_for.as_deref())))
+    }
+
+    /// The same for those still on their way back from each of the Clusters that the site leaves out.
+    pub fn returning_from_others(&self) -> Vec<Vec<(usize, Claimants)>> {
+        let demands = &self.site.others.demands;
+        let returning =
+            demands.iter().enumerate().flat_map(|(from, demand)| demand.returning.iter().map(move |back| (from, back)));
+        let by_name: BTreeMap<_, _> = returning
+            .map(|entry @ (_, back)| ((&back.host.name, &back.host.namespace, back.host.provider), entry))
+            .collect();
+        let mut found = vec![Vec::new(); demands.len()];
+        for (index, host) in self.site.hosts.iter().enumerate().filter(|(_, host)| host.in_use) {
+            if let Some((from, back)) = by_name.get(&(&host.name, &host.namespace, host.provider))
+                && back.consumer == host.consumer
+            {
+                found[*from].push((index, self.claimants(host, back.kept_for.as_deref())));
+            }
+        }
+        found
     }
 
     pub fn ruled_out(&self, id: ClaimId) -> RuledOut {
         let distinct = &self.distinct[id.0];
-        distinct.ruled_out.get_or_init(|| RuledOut::of(distinct, self.hosts)).clone()
+        distinct.ruled_out.get_or_init(|| RuledOut::of(distinct, self.site)).clone()
     }
 
-    fn claimants(&self, host: &Host, reserved_for: Option<&str>) -> Claimants {
+    pub fn claimants(&self, host: &Host, reserved_for: Option<&str>) -> Claimants {
         let fitting = self.distinct.iter().enumerate().filter(|(_, distinct)| distinct.claim.fits(host, reserved_for));
         let claimants = fitting
             .map(|(id, distinct)| Claimant { claim: ClaimId(id), is_sure: distinct.reaches(host, reserved_for) });
@@ -134,8 +162,11 @@ impl Distinct<'_> {
 }
 
 impl RuledOut {
-    fn of(distinct: &Distinct, hosts: &[Host]) -> Self {
-        let (claim, mut causes) = (distinct.claim, BTreeMap::new());
+    fn of(distinct: &Distinct, site: &Site) -> Self {
+        let (claim, hosts, mut causes) = (distinct.claim, &site.hosts, BTreeMap::new());
+        let in_all = site.others.hosts.get(&claim.inventory()).copied().unwrap_or(0);
+        let unlisted = in_all.saturating_sub(count(hosts.iter().filter(|host| claim.sees(host))));
+        causes.extend((unlisted > 0).then_some((Cause::InUse, unlisted)));
         for host in hosts.iter().filter(|host| claim.sees(host)) {
             let cause = match host.fault {
                 _ if !host.in_use && !claim.selector.matches(&host.labels) => Cause::OtherLabels,

@@ -8,6 +8,8 @@ use crate::settings::Settings;
 pub struct PoolFacts<'a> {
     pub cluster: &'a Cluster,
     pub pool: &'a Pool,
+    /// Its Cluster's.
+    pub clock: &'a Clock,
     pub settings: Settings,
     pub role: Role,
     pub rolling: bool,
@@ -52,7 +54,7 @@ impl<'a> PoolFacts<'a> {
         defaults: &Settings,
         claims: &Claims<'a>,
         hosts: &'a [Host],
-        clock: &Clock,
+        clock: &'a Clock,
     ) -> Self {
         let settings = settings_of(cluster, pool, defaults, hosts);
         let passes_preflight = |set: &MachineSet| preflight::failures(cluster, pool, &set.template).is_empty();
@@ -79,7 +81,7 @@ impl<'a> PoolFacts<'a> {
             && pool.new_set().is_some_and(|new| !new.paused && (settings.skip.preflight || passes_preflight(new)));
         let (role, rolling, has_only_kept_left) =
             (Role::of(cluster, pool), pool.is_rolling(), has_only_kept_left(pool, &sets));
-        Self { cluster, pool, settings, role, rolling, has_only_kept_left, can_build, sets }
+        Self { cluster, pool, clock, settings, role, rolling, has_only_kept_left, can_build, sets }
     }
 
     /// The live Machines of its old sets.

@@ -8,6 +8,8 @@ use crate::plan::step::Step;
 pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     let (before, after) = (planned.intent(step.pool), &step.after);
     let replacements = match step.change.victim() {
+        // A paused pool surges with an old Machine, and another that has served would have to go for it.
+        _ if step.raises() && !before.facts.is_new(step.set) => u32::MAX,
         _ if step.raises() && after.started() == before.started() => return None,
         // A removal is counted by itself. The surge before it may have passed this gate as a remediation
         // that was then called off, or be left from the revision that was rolled back.

@@ -7,5 +7,5 @@ use crate::plan::step::Step;
 pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     let (limit, rebuilds) = (planned.site.max_rebuilds?, planned.usage.rebuilds);
     let others = rebuilds - step.unblocks(planned, rebuilds);
-    (step.effect.starts_rebuild && others >= limit).then_some(ClosedGate::SiteBusy { rebuilds, limit })
+    (step.effect.starts_rebuild && others >= limit).then_some(ClosedGate::SiteBusy { limit })
 }

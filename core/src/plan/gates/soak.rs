@@ -23,5 +23,5 @@ pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     // A Machine that is down no longer says when it came up, but that was before it went down.
     let joined = others.flat_map(Pool::machines).chain(plane).filter_map(|m| m.available_since.or(m.unavailable_since));
     let ended = joined.chain(pools.filter_map(|pool| pool.shrunk_at)).max()?;
-    planned.clock.within(soak, ended).map(|until| ClosedGate::Soaking { soak, until: Some(until) })
+    facts.clock.within(soak, ended).map(|until| ClosedGate::Soaking { soak, until: Some(until) })
 }

@@ -14,7 +14,7 @@ pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     let facts = step.after.facts;
     let query = facts.settings.wait_for.as_ref()?;
     let is_fresh =
-        |answer: &&Answer| answer.query == *query && planned.clock.within(ANSWER_LIFE, answer.asked_at).is_some();
+        |answer: &&Answer| answer.query == *query && facts.clock.within(ANSWER_LIFE, answer.asked_at).is_some();
     let workers = facts.cluster.pools.iter().flat_map(Pool::machines).filter(|machine| machine.is_live());
     let last_lost = workers.filter_map(|machine| machine.unavailable_since).max();
     let why = match facts.pool.answer.as_ref().filter(is_fresh) {

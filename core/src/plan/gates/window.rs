@@ -4,7 +4,8 @@ use crate::plan::closed::ClosedGate;
 use crate::plan::planned::{Planned, PoolIndex};
 
 pub fn check(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
-    let (window, clock) = (planned.intent(pool).facts.settings.window.as_ref()?, planned.clock);
+    let facts = planned.intent(pool).facts;
+    let (window, clock) = (facts.settings.window.as_ref()?, facts.clock);
     let Some(opens) = window.closed_until(clock.now) else {
         // The condition must follow when the window closes.
         clock.wake_at(window.closes(clock.now)?);

@@ -61,7 +61,7 @@ fn a_machine_is_skipped_for_the_forgiven_time_and_then_remediated() {
     assert_eq!(writes("1h", down_for(59)), "+skip");
     assert_eq!(writes("1h", skipped(down_for(60))), "+remediate -skip");
     let site = Site { clusters: vec![cluster("1h", skipped(down_for(20)))], ..Site::default() };
-    assert_eq!(plan(&site, ago(0)).wake_at, Some(ago(-40)));
+    assert_eq!(plan(&site, ago(0)).wake_at(), Some(ago(-40)));
 }
 
 #[test]

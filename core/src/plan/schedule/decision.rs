@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::plan::closed::ClosedGate;
-use crate::plan::facts::Role;
+use crate::plan::facts::{ClaimId, Role};
 use crate::plan::gates;
 use crate::plan::held::Held;
 use crate::plan::planned::{Planned, PoolIndex};
@@ -21,9 +21,15 @@ pub struct Decision {
     pub exceptions: Vec<Exception>,
     /// A shrink was owed a Machine before any step, so the size from before it must be remembered.
     pub is_shrinking: bool,
+    /// The hosts that are kept for its next surges.
+    pub reserved: u32,
+    /// The hosts of the Machines that its steps take.
+    pub victims: Vec<usize>,
+    /// The claims for which its steps count on a host other than the one that they free.
+    pub counts_on: BTreeSet<ClaimId>,
     /// The gates that are closed whatever the step.
     pub(super) closed: Vec<ClosedGate>,
-    pub(super) steps: u32,
+    pub steps: u32,
 }
 
 /// A surge or a removal that passes closed gates.
@@ -44,6 +50,9 @@ impl Decision {
             lowered: BTreeSet::new(),
             exceptions: Vec::new(),
             is_shrinking: intent.is_shrinking(),
+            reserved: 0,
+            victims: Vec::new(),
+            counts_on: BTreeSet::new(),
             closed: if intent.facts.role == Role::Paced { gates::closed_for_pool(planned, pool) } else { Vec::new() },
             steps: 0,
         }
@@ -52,6 +61,10 @@ impl Decision {
     pub(super) fn note(&mut self, step: &Step, passes: &[ClosedGate]) {
         let victim = step.change.victim().map(|victim| victim.machine.name.as_str());
         self.steps += 1;
+        self.victims.extend(step.change.victim().and_then(|victim| victim.machine.host));
+        let is_gated = step.kind.waits_for(Reason::NoSpareHost) && !step.after.facts.settings.skip.hosts;
+        let frees = |claim| step.effect.frees_host.as_ref().is_some_and(|host| host.contains(claim));
+        self.counts_on.extend(step.effect.needs_host.filter(|claim| is_gated && !frees(*claim)));
         if step.origin != Origin::Permit {
             self.lowered.insert(step.set);
         }

@@ -95,10 +95,11 @@ impl<'a> Schedule<'a> {
     }
 
     /// The rounds that the pool has yet to start at its own top speed, in thousandths.
-    fn urgency(&self, pool: PoolIndex) -> u64 {
+    pub fn urgency(&self, pool: PoolIndex) -> u64 {
         let intent = self.planned.intent(pool);
         let at_once = intent.facts.pool.max_surge.saturating_add(intent.facts.pool.max_unavailable).max(1);
-        u64::from(intent.unstarted()) * 1000 / u64::from(at_once)
+        let unstarted = intent.unstarted().saturating_add(intent.sum_of_old(|set| set.facts.set.shelved));
+        u64::from(unstarted) * 1000 / u64::from(at_once)
     }
 
     fn judge(&self, step: &Step<'a>) -> Verdict {

@@ -9,11 +9,11 @@ use crate::plan::step::{Change, Origin, Step};
 
 impl<'a> Schedule<'a> {
     pub(super) fn review_permits(&mut self, pool: PoolIndex) {
-        let (facts, clock) = (self.planned.intent(pool).facts, self.planned.clock);
+        let facts = self.planned.intent(pool).facts;
         let sets = facts.sets.iter().enumerate().rev();
         let permits = sets.filter_map(|(index, set)| Some((index, set, set.set.marks.permit?)));
         let mut all_stand =
-            permits.clone().all(|(.., permit)| facts.role == Role::Paced && clock.is_before(permit.expires));
+            permits.clone().all(|(.., permit)| facts.role == Role::Paced && facts.clock.is_before(permit.expires));
         loop {
             let steps = permits.clone().filter_map(|(index, set, permit)| {
                 // A permit lets a set move only as far as Cluster API wants, whatever it says.

@@ -1,9 +1,9 @@
 //! The one thing that is set aside for a step that cannot be taken yet.
 
 use super::Schedule;
+use crate::model::Need;
 use crate::plan::planned::PoolIndex;
 use crate::plan::reason::Reason;
-use crate::plan::spares::Need;
 use crate::plan::step::{Change, Origin, Step};
 
 impl Schedule<'_> {
@@ -23,6 +23,7 @@ impl Schedule<'_> {
             let is_next = self.judge(&step).waits_for.iter().all(|gate| gate.reason() == Reason::SurgeFull);
             if is_next && !self.deletes_instead(&step) {
                 self.planned.usage.spares.owe(step.effect.needs_host.map(|claim| (claim, Need { now: 1, in_all: 1 })));
+                self.decisions.entry(pool).and_modify(|decision| decision.reserved += 1);
             }
         }
     }

@@ -170,7 +170,7 @@ pub fn site(pools: impl IntoIterator<Item = Pool>) -> Site {
         ..ControlPlane::default()
     });
     let cluster = Cluster { namespace: "prod".into(), name: "one".into(), control_plane, pools, ..Cluster::default() };
-    Site { clusters: vec![cluster], hosts, max_rebuilds: None }
+    Site { clusters: vec![cluster], hosts, ..Site::default() }
 }
 
 impl Site {

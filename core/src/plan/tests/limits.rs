@@ -90,7 +90,7 @@ fn a_stall_names_the_machine_its_host_and_the_stage() {
         assert!(stall(&stuck("S", new, "5m")).unwrap().to_string().ends_with(stage));
     }
     let in_time = stuck("SD", "", "6m");
-    assert_eq!((stall(&in_time), in_time.planned().wake_at), (None, Some(ago(-1))));
+    assert_eq!((stall(&in_time), in_time.planned().wake_at()), (None, Some(ago(-1))));
 }
 
 #[test]
@@ -148,5 +148,5 @@ fn sums_of_the_largest_replica_counts_do_not_overflow() {
     for set in &mut huge.sets {
         set.replicas = MOST_REPLICAS;
     }
-    assert_eq!(site([huge.asks(0, 0)]).planned().rebuilds, u32::MAX);
+    assert_eq!(site([huge.asks(0, 0)]).planned().clusters[0].rebuilds, u32::MAX);
 }

@@ -108,7 +108,7 @@ fn preflight_does_not_keep_the_last_old_machine() {
 #[test]
 fn a_young_rollout_settles_and_the_plan_wakes_when_it_has() {
     let site = site([removal()]).with("settle", "90 min");
-    assert_eq!((site.outcome().as_str(), site.planned().wake_at), ("a Settling", Some(ago(-30))));
+    assert_eq!((site.outcome().as_str(), site.planned().wake_at()), ("a Settling", Some(ago(-30))));
 }
 
 #[test]

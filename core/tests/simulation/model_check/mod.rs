@@ -13,10 +13,12 @@ use pacer_core::model::{Machine, Pool, Site, count};
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
 use self::state::{Fault, Move, Overtook, State, Without};
+use crate::manager::Lagging;
 use crate::sites::Builder;
 
 const BUDGET: &str = "the budget is kept, but for one write of a deposed leader";
 const APPROVAL: &str = "no server is wiped past its pool's canaries";
+const HOST: &str = "a worker finds a host, but for one race";
 const CURRENT_SET: &str = "the set with the current template is never lowered";
 
 struct Protocol {
@@ -61,7 +63,7 @@ impl Model for Protocol {
                 let old = |pool: &Pool| count(pool.sets[0].machines.iter().filter(|machine| machine.is_live()));
                 pools(state).all(|pool| canaries(pool).is_none_or(|canaries| old(pool) + canaries >= pool.replicas))
             }),
-            Property::always("a worker finds a host, but for one race", |_, state: &State| {
+            Property::always(HOST, |_, state: &State| {
                 let has_raced = is_deposed(state) || state.faults.contains(&Fault::ControlPlaneEdit);
                 let hostless = count(pools(state).flat_map(Pool::machines).filter(|machine| machine.lacks_host()));
                 hostless <= count(state.world.site.hosts.iter().filter(|host| host.is_free())) + u32::from(has_raced)
@@ -179,10 +181,21 @@ fn the_promises_survive_an_edit_at_any_moment() {
     deleting_first(&[Fault::ControlPlaneEdit, Fault::Rollback((0, 1)), Fault::NewImage((0, 0))]).holds("edits");
 }
 
-#[test]
-fn the_promises_survive_a_stale_cache_of_another_cluster() {
+/// Two Clusters want the one spare, while the sets and Machines of the first lag, or the hosts do, or all.
+fn with_stale_caches(lags: &[(bool, bool)]) -> Protocol {
     let two = cluster(cluster(Builder::new()).pool(1, 1, 0).cluster()).pool(1, 1, 0);
-    Protocol::new(two, &[Fault::CacheLags(0)]).holds("caches");
+    let lag = |&(own, hosts)| Fault::CacheLags(Lagging { sets: own, machines: own, hosts });
+    Protocol::new(two, &lags.iter().map(lag).collect::<Vec<_>>())
+}
+
+#[test]
+fn the_promises_survive_stale_caches_of_another_cluster_and_of_the_hosts() {
+    with_stale_caches(&[(true, false), (false, true), (true, true)]).holds("caches");
+}
+
+#[test]
+fn without_reading_the_spare_again_two_machines_are_given_the_same() {
+    with_stale_caches(&[(false, true)]).breaks(Without::ReadingHosts, HOST);
 }
 
 /// One pool may replace one of its two Machines, and the other all.

@@ -1,12 +1,13 @@
 //! The states and moves of the model check. Time stands still, and any actor may move at any moment.
 
 use jiff::{SignedDuration, Timestamp};
+use pacer_core::fleet::Ledger;
 use pacer_core::forecast::world::{Actor, Change, MachineId, Webhook, World};
 use pacer_core::forecast::{Edit, Group, PoolId, Revision};
-use pacer_core::model::{Machine, Node, Site, State as MachineState, count};
-use pacer_core::plan::Write;
+use pacer_core::model::{Cluster, Machine, Node, Site, State as MachineState, count};
+use pacer_core::plan::{Basis, Write};
 
-use crate::manager::{Lag, Manager};
+use crate::manager::{Lag, Lagging, Manager};
 use crate::sites::{OLD, START, control_plane_roll, image, images, pools};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -36,7 +37,8 @@ pub enum Move {
     CatchUp,
     Act(Actor),
     NodeBack(MachineId),
-    Plan,
+    /// A pass over this Cluster alone.
+    Plan(usize),
     /// The leader dies between two writes. This may happen any number of times.
     Crash,
     Fault(Fault),
@@ -50,7 +52,8 @@ pub enum Fault {
     PermitsAge,
     /// The pool's first Machine goes down, and comes back at any later moment.
     Reboot(PoolId),
-    CacheLags(usize),
+    /// Of the first Cluster, and of the hosts.
+    CacheLags(Lagging),
     ControlPlaneEdit,
     NewImage(PoolId),
     Rollback(PoolId),
@@ -63,6 +66,8 @@ pub enum Without {
     CountingPermits,
     /// A Machine that is down is taken for one that never served.
     DoubtingTheDown,
+    /// The hosts that a permit rests on are taken from the cache.
+    ReadingHosts,
 }
 
 impl State {
@@ -99,9 +104,9 @@ impl State {
             (Move::Write, !self.manager.writes.is_empty()),
             (Move::LateWrite, self.in_transit.is_some()),
             (Move::CatchUp, self.manager.lag.is_some()),
-            (Move::Plan, self.manager.writes.is_empty()),
         ];
-        let own = own.into_iter().filter_map(|(next, is_possible)| is_possible.then_some(next));
+        let plans = (0..world.site.clusters.len()).map(|cluster| (Move::Plan(cluster), self.manager.writes.is_empty()));
+        let own = own.into_iter().chain(plans).filter_map(|(next, is_possible)| is_possible.then_some(next));
         machines.chain(controllers).map(Move::Act).chain(down.map(Move::NodeBack)).chain(own)
     }
 
@@ -114,7 +119,7 @@ impl State {
             Move::CatchUp => state.manager.lag = None,
             Move::Act(actor) => state.act(actor)?,
             Move::NodeBack(id) => state.world.change_machine(id, |machine| machine.become_available(START)),
-            Move::Plan => state.plan(without)?,
+            Move::Plan(cluster) => state.plan(*cluster, without)?,
             Move::Crash => state.manager = Manager::default(),
             Move::Fault(fault) => state.suffer(*fault)?,
         }
@@ -142,7 +147,7 @@ impl State {
         Some(())
     }
 
-    fn plan(&mut self, without: Option<Without>) -> Option<()> {
+    fn plan(&mut self, cluster: usize, without: Option<Without>) -> Option<()> {
         let mut seen = without.map(|_| self.world.clone());
         let pools = seen.iter_mut().flat_map(|world| &mut world.site.clusters).flat_map(|cluster| &mut cluster.pools);
         for set in pools.flat_map(|pool| &mut pool.sets) {
@@ -156,7 +161,16 @@ impl State {
                 _ => {}
             }
         }
-        self.manager.pass(seen.as_mut().unwrap_or(&mut self.world));
+        let (world, mut ledger) = (seen.as_ref().unwrap_or(&self.world), Ledger::default());
+        let own = world.site.clusters[cluster].key();
+        if world.site.clusters.len() > 1 {
+            // The others are entered as the cache has them, with their permits and no further step.
+            let mut cache = self.manager.view(world, &Basis::default()).into_owned();
+            cache.clusters.iter_mut().flat_map(|other| &mut other.pools).for_each(|pool| pool.out_of_scope = true);
+            ledger.plan(&cache.clusters.iter().map(Cluster::key).collect(), &mut &cache, START);
+        }
+        self.manager.reads_no_hosts = without == Some(Without::ReadingHosts);
+        self.manager.pass(world, &mut ledger, [own].into());
         self.manager.writes.front().map(drop)
     }
 
@@ -180,11 +194,7 @@ impl State {
                 let permits = pools.flat_map(|pool| &mut pool.sets).filter_map(|set| set.marks.permit.as_mut());
                 permits.map(|permit| permit.expires = expires).max()?;
             }
-            Fault::CacheLags(index) => {
-                let cluster = world.site.clusters[index].clone();
-                self.manager.lag =
-                    Some(Lag { index, cluster, of_sets: true, of_machines: true, until: Timestamp::MAX });
-            }
+            Fault::CacheLags(of) => self.manager.lag = Some(Lag::begin(&world.site, 0, of, Timestamp::MAX)),
             Fault::ControlPlaneEdit => {
                 world.edit(control_plane_roll(0, OLD, true));
                 self.cleared_earlier = pools(&world.site);

@@ -9,6 +9,7 @@ mod facts;
 mod health_check;
 mod incident;
 mod oracle;
+mod queue;
 mod run;
 mod scenario;
 mod servers;

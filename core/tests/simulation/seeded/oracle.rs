@@ -148,7 +148,9 @@ impl Oracle {
             Change::Set { pool, from, to, .. } if to > from => self.raise(Facts::of(world, *pool), servers),
             Change::Set { pool, name, from, to, .. } if to < from => {
                 let (replicas, owed) = self.shrinks.get_mut(pool).unwrap();
-                let for_shrink = (*owed).max(from.saturating_sub(*replicas)).min(from - to);
+                // An update in place leaves the pool no smaller.
+                let moves = world.pool(*pool).sets.iter().any(|set| set.name == *name && set.moves_machines);
+                let for_shrink = if moves { 0 } else { (*owed).max(from.saturating_sub(*replicas)).min(from - to) };
                 *owed = owed.saturating_sub(for_shrink);
                 let lowering = Lowering { at: world.now, was_paced: true, for_shrink: 0 };
                 let lowering = self.lowerings.entry(name.clone()).or_insert(lowering);

@@ -8,18 +8,22 @@ use pacer_core::forecast::agenda::Agenda;
 use pacer_core::forecast::world::{Actor, Change, Webhook, World};
 use pacer_core::forecast::{Edit, Group};
 use pacer_core::model::{Node, State};
+use pacer_core::plan::{Plan, plan};
 
 use super::incident::{self, Incident};
 use super::oracle::{Oracle, Verdict, ensure};
+use super::queue::Queue;
 use super::scenario::{self, one_in, pick};
 use super::servers::{NEVER_BOOTS, Servers, Timer};
 use super::story::Story;
 use super::{ending, health_check};
-use crate::manager::{Lag, Manager, plan_now};
+use crate::manager::{Lag, Lagging, Manager};
 use crate::sites::START;
 
 /// More writes than this in quick succession, with no Machine moving, are a loop.
 const MOST_IDLE_WRITES: u32 = 300;
+/// The least that a pass takes.
+const PASS: SignedDuration = SignedDuration::from_millis(20);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Run {
@@ -28,6 +32,7 @@ pub struct Run {
     world: World,
     agenda: Agenda,
     manager: Manager,
+    queue: Queue,
     oracle: Oracle,
     servers: Servers,
     /// When each Cluster's health check next runs.
@@ -48,6 +53,7 @@ pub struct Run {
     last_change: Timestamp,
     last_write: Timestamp,
     idle_writes: u32,
+    idle_passes: u32,
 }
 
 impl Run {
@@ -62,6 +68,7 @@ impl Run {
             story,
             agenda: Agenda::default(),
             manager: Manager::default(),
+            queue: Queue::default(),
             oracle: Oracle::new(&world),
             servers: Servers::of(&world),
             checks_due: BTreeMap::new(),
@@ -76,6 +83,7 @@ impl Run {
             last_change: START,
             last_write: START,
             idle_writes: 0,
+            idle_passes: 0,
             world,
             dice,
         }
@@ -146,7 +154,7 @@ impl Run {
                 self.act(&actor)?;
             } else {
                 self.narrate(Story::describe);
-                return ending::reasons_are_true(&self.world, &self.servers, &plan_now(&self.world));
+                return ending::reasons_are_true(&self.world, &self.servers, &whole_plan(&self.world));
             }
         }
     }
@@ -195,7 +203,7 @@ impl Run {
         if matches!(incident, Incident::ToggleClusterPause | Incident::ToggleSetPause) {
             self.wake_everyone();
         }
-        self.notify_manager();
+        self.notify_manager(0..self.world.site.clusters.len());
     }
 
     fn ring(&mut self) {
@@ -205,7 +213,7 @@ impl Run {
         if matches!(timer, Timer::LinkBack(_)) {
             self.wake_everyone();
         }
-        self.notify_manager();
+        self.notify_manager(0..self.world.site.clusters.len());
     }
 
     fn check_health(&mut self, cluster: usize) -> Verdict {
@@ -241,21 +249,22 @@ impl Run {
             }
             self.agenda.follow(&self.world, change, &mut |state| delay(&mut self.dice, self.backlog, state));
             if change.concerns_planner() {
-                self.notify_manager();
+                self.notify_manager(change.cluster());
             }
         }
         if changes.is_empty() { Ok(()) } else { self.oracle.judge(&self.world, &self.servers, &changes) }
     }
 
-    fn notify_manager(&mut self) {
+    fn notify_manager(&mut self, clusters: impl IntoIterator<Item = usize>) {
+        self.queue.changed(clusters);
         let now = self.world.now;
         self.last_change = now;
         if self.manager.lag.is_none() && self.manager.writes.is_empty() && one_in(&mut self.dice, self.lag_odds) {
             let index = self.dice.usize(..self.world.site.clusters.len());
-            let (of_sets, of_machines) = pick(&mut self.dice, &[(true, true), (true, false), (false, true)]);
-            let (cluster, until) = (self.world.site.clusters[index].clone(), now + seconds(&mut self.dice, 0..8));
-            self.say(|_| format!("the cache of {} lags (sets: {of_sets}, Machines: {of_machines})", cluster.name));
-            self.manager.lag = Some(Lag { index, cluster, of_sets, of_machines, until });
+            let [sets, machines, hosts] = [(); 3].map(|()| !one_in(&mut self.dice, 3));
+            let (of, until) = (Lagging { sets, machines, hosts }, now + seconds(&mut self.dice, 0..8));
+            self.say(|world| format!("the cache of {} lags: {of:?}", world.site.clusters[index].name));
+            self.manager.lag = Some(Lag::begin(&self.world.site, index, of, until));
         }
         if !std::mem::replace(&mut self.is_dirty, true) && !self.is_down {
             let soon = now + delay(&mut self.dice, None, None);
@@ -275,22 +284,39 @@ impl Run {
             self.is_dirty = false;
             let is_still = now > self.last_change + SignedDuration::from_mins(3);
             let round = self.servers.answer_queries(&mut self.world, is_still);
-            let plan = self.manager.pass(&mut self.world);
-            for cluster in (0..plan.clusters.len()).filter(|index| plan.clusters[*index].has_writes()) {
-                self.oracle.look(&self.world, &self.servers, cluster);
+            for (cluster, plan) in self.queue.pass(&mut self.manager, &self.world, &mut self.dice) {
+                if plan.has_writes() {
+                    self.oracle.look(&self.world, &self.servers, cluster);
+                }
             }
-            self.narrate(|story, world| story.tell_holds(world, &plan));
+            if let Some(round) = round {
+                self.queue.wake_all_at(&self.world, round);
+            }
+            self.narrate(|story, world| story.tell_holds(world, &whole_plan(world)));
             let write = (!self.manager.writes.is_empty()).then(|| now + seconds(&mut self.dice, 0..1) / 10);
             let lag = self.manager.lag.as_ref().map(|lag| lag.until);
-            self.manager_due = [write, lag, round, plan.wake_at].into_iter().flatten().min();
+            self.manager_due = [write, lag, self.queue.next_due(now + PASS)]
+                .into_iter()
+                .flatten()
+                .min()
+                .map(|due| due.max(now + PASS));
+            self.idle_passes =
+                if now < self.last_change + SignedDuration::from_secs(10) || self.manager_due > Some(now + PASS) {
+                    0
+                } else {
+                    self.idle_passes + 1
+                };
+            ensure(self.idle_passes <= MOST_IDLE_WRITES, || "the manager keeps planning, and nothing changes".into())?;
         } else if one_in(&mut self.dice, self.crash_odds) {
             self.world.webhook = pick(&mut self.dice, &[Webhook::Up, Webhook::Down]);
             self.say(|world| format!("the leader crashes before a write; the webhook is {:?}", world.webhook));
-            (self.manager, self.is_down) = (Manager::default(), true);
+            (self.manager, self.queue, self.is_down) = (Manager::default(), Queue::default(), true);
             self.manager_due = Some(now + seconds(&mut self.dice, 1..60));
             self.oracle.absent = self.manager_due.unwrap();
         } else {
+            let cluster = self.manager.writes.front().map(|(pool, _)| pool.0);
             if self.manager.write(&mut self.world).is_some_and(|outcome| outcome.is_err()) {
+                self.queue.changed(cluster);
                 self.say(|_| "a write meets a conflict".into());
             }
             let is_quick = now < std::mem::replace(&mut self.last_write, now) + SignedDuration::from_secs(2);
@@ -304,7 +330,7 @@ impl Run {
         self.last_move = self.world.now;
         self.agenda.wake_all(&self.world, &mut |state| delay(&mut self.dice, self.backlog, state));
         (0..self.world.site.clusters.len()).for_each(|cluster| self.wake_check(cluster));
-        self.notify_manager();
+        self.notify_manager(0..self.world.site.clusters.len());
     }
 
     fn wake_controllers(&mut self) {
@@ -320,6 +346,11 @@ impl Run {
             tell(story, &self.world);
         }
     }
+}
+
+/// What the manager would decide if it saw everything at once.
+fn whole_plan(world: &World) -> Plan {
+    plan(&world.site, world.now + world.clock_skew)
 }
 
 fn delay(dice: &mut Rng, backlog: Option<i64>, state: Option<State>) -> SignedDuration {

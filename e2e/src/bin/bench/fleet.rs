@@ -26,12 +26,10 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    /// Takes the model's place: from here on, no controller of Cluster API runs.
-    pub fn new(management: &'a Management, clusters_per_namespace: usize) -> Result<Self> {
-        let model = Model::build(management)?;
-        management.stop_cluster_api()?;
+    /// Takes the model's place. No controller of Cluster API may run from here on.
+    pub fn new(management: &'a Management, model: Model, clusters_per_namespace: usize) -> Result<Self> {
         let etcd = Etcd::of(management)?;
-        etcd.delete(&model::kinds(), model::NAMESPACE, "")?;
+        etcd.delete(&model.kinds, &model.home, "")?;
         Ok(Self { model, management, etcd, clusters_per_namespace })
     }
 
@@ -53,7 +51,7 @@ impl<'a> Fleet<'a> {
 
     pub fn remove(&self, numbers: Range<usize>) -> Result<()> {
         for copy in numbers.clone().map(|number| self.copy(number)) {
-            self.etcd.delete(&model::kinds(), &copy.namespace, &copy.name)?;
+            self.etcd.delete(&self.model.kinds, &copy.namespace, &copy.name)?;
         }
         self.wait_cached(numbers.end - 1, false)
     }

@@ -1,5 +1,6 @@
-//! Measures the manager on a large fleet, beside Cluster API's own. `docs/figures.md` has the method.
+//! Measures the manager and the commands on a large fleet, beside Cluster API's own. `docs/figures.md` has the method.
 
+mod commands;
 mod etcd;
 mod fleet;
 mod managers;
@@ -16,28 +17,26 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Parser;
 use e2e::kinds::MACHINE;
-use e2e::stand_in::{Metal3, Provider};
+use e2e::stand_in::{Metal3, Provider, Tinkerbell};
 use e2e::{Management, Setup};
 
 use fleet::Fleet;
+use model::Model;
 use permits::Permits;
 use trials::Trials;
 
-/// Measures the manager on two fleets, the second ten times the first, beside Cluster API's own manager
+/// Measures the manager on a small fleet and a large one, beside Cluster API's own manager
 #[derive(Parser)]
 #[command(bin_name = "hack/bench")]
 struct Options {
     #[arg(long, hide = true)]
     manager: PathBuf,
-    /// The Clusters of the first fleet, which is also how many roll in each
-    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=400))]
+    /// The Clusters of the large fleet, each of 10 Machines. A tenth of them roll at once
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(100..=4000))]
     clusters: u16,
     /// How many Clusters share a namespace, and so its hosts
-    #[arg(long, default_value = "1")]
+    #[arg(long, default_value = "10000")]
     per_namespace: NonZero<usize>,
-    /// How long a stand-in server takes to rebuild, on average
-    #[arg(long, default_value_t = 20)]
-    rebuild_seconds: u64,
     /// More flags for the manager
     #[arg(last = true)]
     flags: Vec<String>,
@@ -53,22 +52,23 @@ fn main() -> Result<()> {
 }
 
 fn measure(management: &Management, options: &Options) -> Result<()> {
-    eprintln!("Building one Cluster with the real controllers");
-    let fleet = Fleet::new(management, options.per_namespace.get())?;
+    eprintln!("Building a Cluster on each provider with the real controllers");
+    let models = trials::in_parallel(&[&Metal3 as &'static dyn Provider, &Tinkerbell], |provider| {
+        Model::build(management, *provider)
+    })?;
+    management.stop_cluster_api()?;
+    let fleets = models.into_iter().map(|model| Fleet::new(management, model, options.per_namespace.get()));
+    let fleets = fleets.collect::<Result<Vec<_>>>()?;
     management.audit_only_pacer()?;
     management.enter_in_inventory()?;
     let permits = Permits::watch(management.api());
-    let trials = Trials { management, options, fleet: &fleet, permits: &permits };
+    let mut trials = Trials::new(management, options, &fleets[0], &permits)?;
 
-    let clusters = usize::from(options.clusters);
-    let (small, pacer) = trials.carry(0..clusters)?;
-    let churn = trials.churn(&pacer, clusters..11 * clusters)?;
-    pacer.stop()?;
-    fleet.remove(0..clusters)?;
-    let (large, _) = trials.carry(11 * clusters..21 * clusters)?;
-
-    let [machine, host] = [MACHINE, Metal3.kinds().host].map(|kind| fleet.model.bytes(kind));
-    println!("A Machine has {machine} bytes and a host {host}. Clusters in a namespace: {}.\n", options.per_namespace);
-    table::print(&[small, large], &churn);
+    let [machine, host] = [MACHINE, Metal3.kinds().host].map(|kind| fleets[0].model.bytes(kind));
+    println!("A Machine has {machine} bytes and a host {host}.\n");
+    let (small, churn) = trials.small()?;
+    let (large, only_large) = trials.large()?;
+    table::print(&small, &large, &churn, &only_large);
+    table::print_tinkerbell(&trials.starts_on(&fleets[1])?);
     Ok(())
 }

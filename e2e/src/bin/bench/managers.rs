@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use e2e::{Api, Management, Manager, Process, eventually, free_port};
+use e2e::{Api, Management, Manager, eventually, free_port};
 
 pub struct Pacer {
     pub manager: Manager,
@@ -63,7 +63,7 @@ pub fn run_cluster_api(management: &Management) -> Result<(Duration, f64)> {
             .iter()
             .all(|controller| log.contains(&format!(r#""Starting workers" controller="{controller}""#)))
     })?;
-    Ok((filled, peak_memory(&process)?))
+    Ok((filled, peak_memory(process.id())?))
 }
 
 fn time_until(began: Instant, holds: impl Fn() -> bool) -> Result<Duration> {
@@ -74,23 +74,36 @@ fn time_until(began: Instant, holds: impl Fn() -> bool) -> Result<Duration> {
     Ok(began.elapsed())
 }
 
-pub fn peak_memory(process: &Process) -> Result<f64> {
+pub fn peak_memory(process: u32) -> Result<f64> {
     mebibytes(process, "VmHWM:")
 }
 
-pub fn memory(process: &Process) -> Result<f64> {
+pub fn memory(process: u32) -> Result<f64> {
     mebibytes(process, "VmRSS:")
 }
 
-fn mebibytes(process: &Process, field: &str) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+fn mebibytes(process: u32, field: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
     let kibibytes = status.split_whitespace().skip_while(|word| *word != field).nth(1);
     Ok(kibibytes.context("the process has ended")?.parse::<f64>()? / 1024.0)
 }
 
-pub fn cpu_time(process: &Process) -> Result<Duration> {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
-    // Fields 14 and 15 are the user's and the system's time, in hundredths of a second.
-    let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
-    Ok(Duration::from_millis(ticks * 10))
+/// The sum over its threads, which Linux counts in nanoseconds.
+pub fn cpu_time(process: u32) -> Result<Duration> {
+    let of_thread = |thread: fs::DirEntry| {
+        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    };
+    Ok(Duration::from_nanos(fs::read_dir(format!("/proc/{process}/task"))?.flatten().filter_map(of_thread).sum()))
+}
+
+/// All that the API server has sent for gets and lists of the fleet's kinds. The probes' own gets are left out.
+pub fn bytes_read(api: &Api) -> Result<f64> {
+    let metrics = api.text("/metrics")?;
+    let is_read = |line: &&str| {
+        let has = |label| line.contains(label);
+        line.starts_with("apiserver_response_sizes_sum")
+            && (has("cluster.x-k8s.io") || has("metal3.io"))
+            && (has(r#"verb="LIST""#) || (has(r#"verb="GET""#) && !has(r#"resource="machinesets""#)))
+    };
+    metrics.lines().filter(is_read).map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
 }

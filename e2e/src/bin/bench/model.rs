@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use e2e::kinds::{CLUSTER, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, MACHINE, POOL, SET};
-use e2e::stand_in::{Metal3, Provider};
+use e2e::stand_in::{Metal3, Provider, ProviderKinds};
 use e2e::{ClusterSpec, Kind, Management, Object, PoolSpec, Site, json, tools};
 
 /// In the model's text, these stand for a copy's namespace and for its number.
@@ -17,37 +17,41 @@ pub const MACHINES: usize = 3 + WORKERS.1 + INGRESS.1;
 pub struct Model {
     /// Each object's kind, name and JSON.
     pub objects: Vec<(Kind, String, String)>,
-}
-
-pub fn kinds() -> [Kind; 8] {
-    let metal3 = Metal3.kinds();
-    [metal3.host, metal3.machine_template, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, CLUSTER, POOL, SET, MACHINE]
+    pub kinds: [Kind; 8],
+    /// The namespace in which it was built.
+    pub home: String,
 }
 
 impl Model {
-    pub fn build(management: &Management) -> Result<Self> {
-        let cluster = format!("cluster-{NUMBER}");
-        let site = Site::new(management, NAMESPACE, &Metal3)?;
+    pub fn build(management: &Management, provider: &'static dyn Provider) -> Result<Self> {
+        let ProviderKinds { host, machine_template, .. } = provider.kinds();
+        let kinds =
+            [host, machine_template, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, CLUSTER, POOL, SET, MACHINE];
+        let (cluster, home) = (format!("cluster-{NUMBER}"), format!("model-{}", host.plural));
+        let site = Site::new(management, &home, provider)?;
         let pools = [WORKERS, INGRESS].map(|(name, size)| PoolSpec::new(&format!("{cluster}-{name}"), size, (0, 1)));
         site.start(ClusterSpec::named(&cluster).kubeadm().with("settle", "0s").hosts(MACHINES), pools)?;
         site.wait("the Cluster is available", |state| state.all(CLUSTER).all(|cluster| cluster.is("Available")))?;
-        inspect_hosts(&site)?;
+        if host == Metal3.kinds().host {
+            inspect_hosts(&site)?;
+        }
 
         let mut objects = Vec::new();
-        for kind in kinds() {
+        for kind in kinds {
             objects.extend(site.api().list(kind)?.into_iter().map(|object| (kind, object)));
         }
         let uids: Vec<_> = objects.iter().map(|(_, object)| object.text("/metadata/uid").to_owned()).collect();
         // Names and UIDs get the copy's number in them, wherever they stand.
         let numbered = |text: &str| {
-            let named = text.replace("host-0", &format!("{cluster}-host-0"));
+            let named = text.replace(&home, NAMESPACE).replace("host-0", &format!("{cluster}-host-0"));
             uids.iter().fold(named, |text, uid| text.replace(uid, &format!("{NUMBER}{}", &uid[NUMBER.len()..])))
         };
         let stored = |(kind, mut object): (Kind, Object)| {
             json_patch::merge(&mut object.0, &json!({"metadata": {"resourceVersion": null}}));
             (kind, numbered(object.name()), numbered(&object.to_string()))
         };
-        Ok(Self { objects: objects.into_iter().map(stored).collect() })
+        let objects = objects.into_iter().map(stored).collect();
+        Ok(Self { objects, kinds, home })
     }
 
     /// The mean size of a kind's objects.

@@ -1,10 +1,11 @@
-//! One watch on all MachineSets, which times each ask to its permit and wakes whoever asked.
+//! One watch on all MachineSets, which notes when each step is granted and wakes whoever waits for it.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use e2e::kinds::SET;
 use e2e::{Api, block_on};
 use futures::StreamExt;
@@ -12,7 +13,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::{WatchStreamExt, watcher};
 
-const PATIENCE: Duration = Duration::from_mins(5);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Permits {
@@ -20,13 +21,8 @@ pub struct Permits {
     changed: Condvar,
 }
 
-#[derive(Default)]
-struct Seen {
-    /// By set, since when it has had an ask.
-    asked: HashMap<String, Instant>,
-    /// By set, how long its last ask took. Whoever asked takes it.
-    granted: HashMap<String, Duration>,
-}
+/// When each set first had a permit for each count of replicas, or was lowered to it.
+type Seen = HashMap<(String, u64), Instant>;
 
 impl Permits {
     /// Watches until the process ends.
@@ -44,23 +40,22 @@ impl Permits {
         permits
     }
 
-    /// Waits for the permit that answers the set's ask, and returns how long after the ask it came.
-    pub fn wait(&self, set: &str) -> Result<Duration> {
-        let waited = self.changed.wait_timeout_while(self.lock(), PATIENCE, |seen| !seen.granted.contains_key(set));
-        let (mut seen, waited) = waited.unwrap_or_else(PoisonError::into_inner);
-        ensure!(!waited.timed_out(), "{set} got no permit");
-        Ok(seen.granted.remove(set).unwrap_or_default())
+    /// Waits until the set may have, or has, these replicas, and returns since when.
+    pub fn wait(&self, set: &str, replicas: usize) -> Result<Instant> {
+        let step = (set.to_owned(), replicas as u64);
+        let waited = self.changed.wait_timeout_while(self.lock(), PATIENCE, |seen| !seen.contains_key(&step));
+        let (seen, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        seen.get(&step).copied().with_context(|| format!("{set} got no permit for {replicas}"))
     }
 
     fn note(&self, set: &DynamicObject) {
-        let (now, name, mut seen) = (Instant::now(), set.name_any(), self.lock());
-        let count = |mark| set.annotations().get(mark)?.split(' ').next();
-        let Some(wanted) = count("capi-pacer.io/wanted") else { return };
-        if count("capi-pacer.io/permit") != Some(wanted) {
-            seen.asked.entry(name).or_insert(now);
-        } else if let Some(asked) = seen.asked.remove(&name) {
-            seen.granted.insert(name, now - asked);
-            self.changed.notify_all();
+        let (now, mut seen) = (Instant::now(), self.lock());
+        let permit = set.annotations().get("capi-pacer.io/permit").and_then(|text| text.split(' ').next()?.parse().ok());
+        for replicas in permit.into_iter().chain(set.data["spec"]["replicas"].as_u64()) {
+            if let Entry::Vacant(step) = seen.entry((set.name_any(), replicas)) {
+                step.insert(now);
+                self.changed.notify_all();
+            }
         }
     }
 

@@ -13,7 +13,6 @@ pub struct Probes {
     api: Api,
     /// A set that is not paced, so that no webhook hears of its patches.
     bare_set: String,
-    webhook: Api,
     review: Vec<u8>,
 }
 
@@ -25,7 +24,7 @@ pub struct Timings {
 }
 
 impl Probes {
-    pub fn new(api: &Api, webhook: Api, set: &Object) -> Result<Self> {
+    pub fn new(api: &Api, set: &Object) -> Result<Self> {
         let mut asked = set.0.clone();
         asked["spec"]["replicas"] = (set.replicas() - 1).into();
         let review = json!({"request": {
@@ -38,15 +37,14 @@ impl Probes {
         api.apply(NAMESPACE, "bare", json!({}))?;
         let (api, sets) = (api.clone(), api.within("bare").path(SET));
         api.json("POST", &sets, "application/json", &bare)?;
-        Ok(Self { api, bare_set: format!("{sets}/{}", set.name()), webhook, review: review.to_string().into() })
+        Ok(Self { api, bare_set: format!("{sets}/{}", set.name()), review: review.to_string().into() })
     }
 
-    pub fn run_until(&self, done: &AtomicBool) -> Result<Timings> {
-        let admit = || self.webhook.send("POST", "/mutate-machineset", "application/json", self.review.clone());
+    pub fn run_until(&self, webhook: &Api, done: &AtomicBool, timings: &mut Timings) -> Result<()> {
+        let admit = || webhook.send("POST", "/mutate-machineset", "application/json", self.review.clone());
         ensure!(admit()?.contains("JSONPatch"), "the webhook took the probe for no step");
-        let mut timings = Timings::default();
         while !done.load(Ordering::Relaxed) {
-            let change = json!({"metadata": {"annotations": {"example.com/probe": timings.patch.len().to_string()}}});
+            let change = json!({"metadata": {"annotations": {"example.com/probe": fastrand::u64(..).to_string()}}});
             let read = timed(|| self.api.text(&self.bare_set))?;
             let media = "application/merge-patch+json";
             let patch = timed(|| self.api.send("PATCH", &self.bare_set, media, change.to_string().into()))?;
@@ -56,7 +54,7 @@ impl Probes {
             timings.admission.push(timed(admit)?);
             std::thread::sleep(PAUSE / 2);
         }
-        Ok(timings)
+        Ok(())
     }
 }
 

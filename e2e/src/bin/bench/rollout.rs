@@ -1,11 +1,11 @@
 //! Stands in for Cluster API and for the hardware in one pool's rollout, one Machine at a time with no surge.
 //!
-//! It asks for a step only when no gate is left to close, so that the wait for a permit is all ours.
+//! Each wait is timed from the write that makes the step possible, which is the earliest that Cluster API could ask.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use e2e::kinds::{MACHINE, POOL, SET};
 use e2e::stand_in::{Metal3, Provider};
 use e2e::{Object, Value, eventually, json};
@@ -26,10 +26,11 @@ pub struct Rollout<'a> {
 }
 
 impl<'a> Rollout<'a> {
-    /// Creates the pool's new set.
+    /// Creates the pool's new set, under a hold.
     pub fn begin(cluster: Cluster<'a>, pool: &str, permits: &'a Permits) -> Result<Self> {
         let old = cluster.set_of(pool)?;
         let pool = old.pool().unwrap_or_default().to_owned();
+        cluster.api.patch(POOL, &pool, &hold(Some("until it is measured")))?;
         let second = json!({"metadata": {"annotations": {REVISION: "2"}}});
         let mut new = successor(&old, &json!({"spec": {"replicas": 0}}));
         json_patch::merge(&mut new, &second);
@@ -38,28 +39,22 @@ impl<'a> Rollout<'a> {
         Ok(Self { cluster, permits, pool, old, new })
     }
 
-    /// Holds the pool, and asks for the first step in vain.
-    pub fn hold(&self) -> Result<()> {
-        self.set_hold(Some("until the measurement at rest is over"))?;
+    /// Asks for the first step in vain.
+    pub fn wait_held(&self) -> Result<()> {
         self.ask(&self.old, self.old.replicas() - 1)?;
         eventually("the pool is held", || {
             self.cluster.api.get(POOL, &self.pool)?.is("RolloutHeld").then_some(()).context("it is not")
         })
     }
 
-    /// Lets the pool go, and waits for the permit that it asked for while it was held.
-    pub fn release(&self) -> Result<()> {
-        self.set_hold(None)?;
-        self.permits.wait(self.old.name()).map(drop)
-    }
-
-    /// Replaces every Machine, and returns how long each ask waited.
+    /// Lets the pool go, replaces every Machine, and returns how long each step waited.
     pub fn finish(&self, rebuild: Duration) -> Result<Vec<Duration>> {
         let (api, host_kind) = (&self.cluster.api, Metal3.kinds().host);
         let mut machines = self.cluster.objects(MACHINE)?;
         machines.retain(|machine| machine.pool() == Some(&self.pool));
         let hosts = self.cluster.objects(host_kind)?;
         let mut waits = Vec::new();
+        api.patch(POOL, &self.pool, &hold(None))?;
         for (done, old) in machines.iter().enumerate() {
             let holds =
                 |host: &&Object| host["spec"]["consumerRef"]["name"] == old["spec"]["infrastructureRef"]["name"];
@@ -67,7 +62,7 @@ impl<'a> Rollout<'a> {
             let enter = |state| api.patch_status(host_kind, host, &json!({"provisioning": {"state": state}}));
             let consume = |by: Value| api.patch(host_kind, host, &json!({"spec": {"consumerRef": by}}));
 
-            waits.extend(self.step(&self.old, machines.len() - done - 1)?);
+            waits.push(self.step(&self.old, machines.len() - done - 1)?);
             api.delete(MACHINE, old.name())?;
             enter("deprovisioning")?;
             sleep(about(rebuild / 2));
@@ -75,7 +70,7 @@ impl<'a> Rollout<'a> {
             consume(Value::Null)?;
             api.patch(MACHINE, old.name(), &json!({"metadata": {"finalizers": null}}))?;
 
-            waits.extend(self.step(&self.new, done + 1)?);
+            waits.push(self.step(&self.new, done + 1)?);
             let mut new = successor(old, &json!({}));
             new["metadata"]["ownerReferences"][0]["name"] = self.new.name().into();
             new["metadata"]["ownerReferences"][0]["uid"] = self.new.text("/metadata/uid").into();
@@ -89,23 +84,28 @@ impl<'a> Rollout<'a> {
         Ok(waits)
     }
 
-    /// Asks until the set has these replicas, and returns the waits.
-    fn step(&self, set: &Object, replicas: usize) -> Result<Vec<Duration>> {
-        let mut waits = Vec::new();
-        while self.ask(set, replicas)?.replicas() != replicas {
-            waits.push(self.permits.wait(set.name())?);
-        }
-        Ok(waits)
+    /// Writes to both sets, as another controller might, in a way that changes no decision.
+    pub fn disturb(&self) -> Result<()> {
+        let noise = json!({"metadata": {"annotations": {"example.com/noise": fastrand::u64(..).to_string()}}});
+        [&self.old, &self.new].into_iter().try_for_each(|set| self.cluster.api.patch(SET, set.name(), &noise).map(drop))
+    }
+
+    /// Waits until the step is granted, and takes it.
+    fn step(&self, set: &Object, replicas: usize) -> Result<Duration> {
+        let possible = Instant::now();
+        let waited = self.permits.wait(set.name(), replicas)?.saturating_duration_since(possible);
+        ensure!(self.ask(set, replicas)?.replicas() == replicas, "{} was refused what it was permitted", set.name());
+        Ok(waited)
     }
 
     fn ask(&self, set: &Object, replicas: usize) -> Result<Object> {
         let url = format!("{}/{}?{AS_CLUSTER_API}", self.cluster.api.path(SET), set.name());
         self.cluster.api.json("PATCH", &url, "application/merge-patch+json", &json!({"spec": {"replicas": replicas}}))
     }
+}
 
-    fn set_hold(&self, reason: Option<&str>) -> Result<()> {
-        self.cluster.api.patch(POOL, &self.pool, &json!({"metadata": {"annotations": {HOLD: reason}}})).map(drop)
-    }
+fn hold(reason: Option<&str>) -> Value {
+    json!({"metadata": {"annotations": {HOLD: reason}}})
 }
 
 const JSON: &str = "application/json";

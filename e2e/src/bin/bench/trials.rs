@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, sleep};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use e2e::Management;
+use anyhow::{Context, Result, anyhow};
+use e2e::{Management, json};
 
 use crate::Options;
+use crate::commands::Commands;
 use crate::fleet::Fleet;
 use crate::managers::{self, Pacer};
 use crate::model::{INGRESS, WORKERS};
@@ -18,25 +19,39 @@ use crate::rollout::Rollout;
 
 const STARTS: usize = 3;
 const POOLS_PER_CLUSTER: usize = 2;
+/// The Clusters of the small fleet: 100 hosts.
+const SMALL: usize = 10;
+/// A rebuild takes this long for each pool that rolls, so that asks come as often in any fleet.
+const REBUILD_PER_POOL: Duration = Duration::from_millis(200);
+const HOST_CHANGES_A_SECOND: u32 = 20;
 /// Long enough to cover the last wake-up of a new leader.
 pub const AT_REST: Duration = Duration::from_secs(45);
 
 pub struct Trials<'a> {
-    pub management: &'a Management,
-    pub options: &'a Options,
-    pub fleet: &'a Fleet<'a>,
-    pub permits: &'a Permits,
+    management: &'a Management,
+    options: &'a Options,
+    fleet: &'a Fleet<'a>,
+    permits: &'a Permits,
+    /// No Cluster's number is used twice.
+    used: usize,
+    probes: Probes,
 }
 
 /// What one fleet costs. Memory is in MiB.
+#[derive(Default)]
 pub struct Carried {
     pub clusters: usize,
     pub starts: Starts,
-    pub peak: f64,
-    pub calls_at_rest: Vec<String>,
+    pub rolled: Rolled,
+    /// The share of a core that changes of hosts take.
+    pub cpu_for_hosts: f64,
+}
+
+#[derive(Default)]
+pub struct Rolled {
     pub waits: Vec<Duration>,
     pub cpu: Duration,
-    pub permits: u32,
+    pub bytes: f64,
     pub probes: Timings,
 }
 
@@ -58,55 +73,112 @@ pub struct Churn {
     pub series: Vec<usize>,
 }
 
-impl Trials<'_> {
-    /// Adds these Clusters, starts the managers on them, and holds and then rolls a pool in some.
-    pub fn carry(&self, numbers: Range<usize>) -> Result<(Carried, Pacer)> {
-        let clusters = numbers.len();
-        eprintln!("Adding {clusters} Clusters");
-        self.fleet.add(numbers.clone())?;
-        eprintln!("Starting each manager {STARTS} times");
-        let mut starts = Starts::default();
-        for _ in 1..STARTS {
-            self.start_both(clusters, &mut starts)?.stop()?;
-        }
-        let pacer = self.start_both(clusters, &mut starts)?;
+pub struct OnlyLarge {
+    pub calls_at_rest: Vec<String>,
+    /// Ten pools, without and with a write to each set every second.
+    pub quiet: Rolled,
+    pub disturbed: Rolled,
+    pub peak_with_max_rebuilds: f64,
+    /// On a tenth of the fleet, and on all of it.
+    pub commands: [Commands; 2],
+}
 
-        eprintln!("Holding {} pools", self.options.clusters);
-        let begin = |number| Rollout::begin(self.fleet.copy(number), WORKERS.0, self.permits);
-        let rolling = numbers.clone().step_by(clusters / usize::from(self.options.clusters));
-        let rollouts = rolling.map(begin).collect::<Result<Vec<_>>>()?;
-        in_parallel(&rollouts, Rollout::hold)?;
-        let calls_at_rest = self.calls_at_rest()?;
-
-        eprintln!("Rolling them");
-        let webhook = self.management.https(pacer.manager.webhook_port, None)?;
-        let probes = Probes::new(self.management.api(), webhook, &self.fleet.copy(numbers.start).set_of(WORKERS.0)?)?;
-        let cpu_before = managers::cpu_time(&pacer.manager)?;
-        let (waits, probes) = self.roll(&rollouts, &probes)?;
-        let cpu = managers::cpu_time(&pacer.manager)?.saturating_sub(cpu_before);
-        pacer.wait_planned(clusters * POOLS_PER_CLUSTER)?;
-        let peak = managers::peak_memory(&pacer.manager)?;
-        // Each rollout's first permit answers an ask that was held, so it is not among the waits.
-        let permits = u32::try_from(waits.len() + rollouts.len())?;
-        Ok((Carried { clusters, starts, peak, calls_at_rest, waits, cpu, permits, probes }, pacer))
+impl<'a> Trials<'a> {
+    pub fn new(
+        management: &'a Management,
+        options: &'a Options,
+        fleet: &'a Fleet<'a>,
+        permits: &'a Permits,
+    ) -> Result<Self> {
+        let probes = Probes::new(management.api(), &fleet.copy(0).set_of(WORKERS.0)?)?;
+        Ok(Self { management, options, fleet, permits, used: 0, probes })
     }
 
-    /// Adds these Clusters in waves, rolls one pool in each, and deletes them.
-    pub fn churn(&self, pacer: &Pacer, numbers: Range<usize>) -> Result<Churn> {
-        eprintln!("Rolling and deleting {} pools", numbers.len());
-        let size = usize::from(self.options.clusters);
-        let mut churn = Churn { pools: numbers.len(), ..Churn::default() };
-        for wave in numbers.step_by(size).map(|first| first..first + size) {
-            self.fleet.add(wave.clone())?;
+    /// Four such fleets in turn, since one has too few asks for a p99.
+    pub fn small(&mut self) -> Result<(Carried, Churn)> {
+        let (mut numbers, mut small) = (self.add(SMALL)?, Carried { clusters: SMALL, ..Carried::default() });
+        let pacer = self.start(SMALL, &mut small.starts)?;
+        small.cpu_for_hosts = self.change_hosts(&pacer, &numbers)?;
+        for _ in 0..4 {
+            self.roll(&pacer, &self.hold(numbers.clone())?, false, &mut small.rolled)?;
+            self.fleet.remove(numbers)?;
+            numbers = self.add(SMALL)?;
+        }
+        small.starts.peak.push(managers::peak_memory(pacer.manager.id())?);
+        let churn = self.churn(&pacer)?;
+        pacer.stop()?;
+        self.fleet.remove(numbers)?;
+        Ok((small, churn))
+    }
+
+    pub fn large(&mut self) -> Result<(Carried, OnlyLarge)> {
+        let clusters = usize::from(self.options.clusters);
+        let tenth = self.add(clusters / 10)?;
+        let on_tenth = Commands::time(self.management, &self.options.manager, self.fleet, tenth.clone())?;
+        let numbers = tenth.start..self.add(clusters - tenth.len())?.end;
+        let commands = [on_tenth, Commands::time(self.management, &self.options.manager, self.fleet, numbers.clone())?];
+
+        let flags = [self.options.flags.clone(), vec!["--max-rebuilds=1000".to_owned()]].concat();
+        let limited = Pacer::start(self.management, &self.options.manager, &flags, clusters * POOLS_PER_CLUSTER)?;
+        let every_tenth = |first: usize| (numbers.start + first..numbers.end).step_by(10);
+        self.roll(&limited, &self.hold(every_tenth(1).take(SMALL))?, false, &mut Rolled::default())?;
+        let peak_with_max_rebuilds = managers::peak_memory(limited.manager.id())?;
+        limited.stop()?;
+
+        let mut large = Carried { clusters, ..Carried::default() };
+        let pacer = self.start(clusters, &mut large.starts)?;
+        let rollouts = self.hold(every_tenth(0))?;
+        let calls_at_rest = self.calls_at_rest()?;
+        self.roll(&pacer, &rollouts, false, &mut large.rolled)?;
+        large.cpu_for_hosts = self.change_hosts(&pacer, &numbers)?;
+        let (mut quiet, mut disturbed) = (Rolled::default(), Rolled::default());
+        self.roll(&pacer, &self.hold(every_tenth(2).take(SMALL))?, false, &mut quiet)?;
+        self.roll(&pacer, &self.hold(every_tenth(3).take(SMALL))?, true, &mut disturbed)?;
+        pacer.wait_planned(clusters * POOLS_PER_CLUSTER)?;
+        large.starts.peak.push(managers::peak_memory(pacer.manager.id())?);
+        pacer.stop()?;
+        self.fleet.remove(numbers)?;
+        Ok((large, OnlyLarge { calls_at_rest, quiet, disturbed, peak_with_max_rebuilds, commands }))
+    }
+
+    /// Starts both managers on a large fleet of another kind.
+    pub fn starts_on(mut self, fleet: &'a Fleet<'a>) -> Result<Starts> {
+        self.fleet = fleet;
+        let (clusters, mut starts) = (self.add(self.options.clusters.into())?.len(), Starts::default());
+        self.start_both(clusters, &mut starts)?.stop()?;
+        Ok(starts)
+    }
+
+    fn add(&mut self, clusters: usize) -> Result<Range<usize>> {
+        eprintln!("Adding {clusters} Clusters");
+        self.used += clusters;
+        self.fleet.add(self.used - clusters..self.used)?;
+        Ok(self.used - clusters..self.used)
+    }
+
+    /// Adds Clusters in waves, rolls one pool in each, and deletes them.
+    fn churn(&mut self, pacer: &Pacer) -> Result<Churn> {
+        let mut churn = Churn::default();
+        for _ in 0..5 {
+            let wave = self.add(usize::from(self.options.clusters) / 10)?;
             in_parallel(&wave.clone().collect::<Vec<_>>(), |number| {
                 Rollout::begin(self.fleet.copy(*number), INGRESS.0, self.permits)?.finish(Duration::ZERO)
             })?;
+            churn.pools += wave.len();
             self.fleet.remove(wave)?;
-            pacer.wait_planned(size * POOLS_PER_CLUSTER)?;
-            churn.memory.push(managers::memory(&pacer.manager)?);
+            pacer.wait_planned(SMALL * POOLS_PER_CLUSTER)?;
+            churn.memory.push(managers::memory(pacer.manager.id())?);
             churn.series.push(pacer.series("capi_pacer")?);
         }
         Ok(churn)
+    }
+
+    fn start(&self, clusters: usize, starts: &mut Starts) -> Result<Pacer> {
+        eprintln!("Starting each manager {STARTS} times");
+        for _ in 1..STARTS {
+            self.start_both(clusters, starts)?.stop()?;
+        }
+        self.start_both(clusters, starts)
     }
 
     /// One after the other, so that neither takes CPU from the other.
@@ -118,36 +190,76 @@ impl Trials<'_> {
         let pacer = Pacer::start(self.management, manager, flags, clusters * POOLS_PER_CLUSTER)?;
         starts.ready.push(pacer.ready);
         starts.planned.push(pacer.planned);
-        starts.peak.push(managers::peak_memory(&pacer.manager)?);
+        starts.peak.push(managers::peak_memory(pacer.manager.id())?);
         Ok(pacer)
     }
 
-    /// The calls other than for watches and the Lease, from a moment after the last pool was held.
+    fn hold(&self, numbers: impl Iterator<Item = usize>) -> Result<Vec<Rollout<'a>>> {
+        let begin = |number| Rollout::begin(self.fleet.copy(number), WORKERS.0, self.permits);
+        let rollouts = numbers.map(begin).collect::<Result<Vec<_>>>()?;
+        in_parallel(&rollouts, Rollout::wait_held).map(|_| rollouts)
+    }
+
+    /// The calls other than for watches, the Lease and our own registration, from a moment after the last pool was held.
     fn calls_at_rest(&self) -> Result<Vec<String>> {
         sleep(AT_REST / 3);
         let before = self.management.whole_audit()?.len();
         sleep(AT_REST);
         let calls = self.management.whole_audit()?.into_iter().skip(before).map(|call| call.uri);
-        Ok(calls.filter(|uri| !uri.contains("watch=true") && !uri.contains("/leases/")).collect())
+        Ok(calls
+            .filter(|uri| {
+                !["watch=true", "/leases/", "/admissionregistration."].iter().any(|routine| uri.contains(routine))
+            })
+            .collect())
     }
 
     /// Releases the pools at random times within one rebuild, and probes until the last is whole.
-    fn roll(&self, rollouts: &[Rollout], probes: &Probes) -> Result<(Vec<Duration>, Timings)> {
-        let (rebuild, done) = (Duration::from_secs(self.options.rebuild_seconds), AtomicBool::new(false));
-        thread::scope(|scope| {
-            let probing = scope.spawn(|| probes.run_until(&done));
+    fn roll(&self, pacer: &Pacer, rollouts: &[Rollout], disturbs: bool, rolled: &mut Rolled) -> Result<()> {
+        eprintln!("Rolling {} pools", rollouts.len());
+        let (api, webhook) = (self.management.api(), self.management.https(pacer.manager.webhook_port, None)?);
+        let (rebuild, done) = (REBUILD_PER_POOL * u32::try_from(rollouts.len())?, AtomicBool::new(false));
+        let (cpu, bytes) = (managers::cpu_time(pacer.manager.id())?, managers::bytes_read(api)?);
+        let waits = thread::scope(|scope| {
+            let probing = scope.spawn(|| self.probes.run_until(&webhook, &done, &mut rolled.probes));
+            let disturbing = scope.spawn(|| {
+                let turns = rollouts.iter().cycle().take_while(|_| disturbs && !done.load(Ordering::Relaxed));
+                steadily(u32::try_from(rollouts.len())?, turns, Rollout::disturb)
+            });
             let waits = in_parallel(rollouts, |rollout| {
                 sleep(rebuild.mul_f64(fastrand::f64()));
-                rollout.release()?;
                 rollout.finish(rebuild)
             });
             done.store(true, Ordering::Relaxed);
-            Ok((waits?.concat(), joined(probing)?))
-        })
+            joined(probing).and(joined(disturbing)).and(waits)
+        })?;
+        rolled.waits.extend(waits.concat());
+        rolled.cpu += managers::cpu_time(pacer.manager.id())?.saturating_sub(cpu);
+        rolled.bytes += managers::bytes_read(api)? - bytes;
+        Ok(())
+    }
+
+    /// Moves hosts to other racks for 15 s, and returns the share of a core that the manager takes meanwhile.
+    fn change_hosts(&self, pacer: &Pacer, numbers: &Range<usize>) -> Result<f64> {
+        let (began, before, kind) =
+            (Instant::now(), managers::cpu_time(pacer.manager.id())?, self.fleet.model.kinds[0]);
+        steadily(HOST_CHANGES_A_SECOND, 0..15 * HOST_CHANGES_A_SECOND, |change| {
+            let cluster = self.fleet.copy(fastrand::usize(numbers.clone()));
+            let host = fastrand::choice(cluster.objects(kind)?).context("a Cluster has no host")?;
+            let rack = json!({"metadata": {"labels": {"example.com/rack": format!("moved-{change}")}}});
+            cluster.api.patch(kind, host.name(), &rack).map(drop)
+        })?;
+        Ok(managers::cpu_time(pacer.manager.id())?.saturating_sub(before).div_duration_f64(began.elapsed()))
     }
 }
 
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+fn steadily<T>(a_second: u32, items: impl Iterator<Item = T>, work: impl Fn(T) -> Result<()>) -> Result<()> {
+    let began = Instant::now();
+    (1..).zip(items).try_for_each(|(turn, item)| {
+        work(item).map(|()| sleep((Duration::from_secs(turn) / a_second).saturating_sub(began.elapsed())))
+    })
+}
+
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     thread::scope(|scope| {
         let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
         threads.into_iter().map(joined).collect()

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::ensure;
 use e2e::kinds::MACHINE;
@@ -51,7 +52,9 @@ impl<'s> Shell<'s> {
     }
 
     pub fn new(site: &'s Site, user: &str, kubeconfig: &Path) -> Result<Self> {
-        let home = site.management.folder().join(format!("{}-{user}", site.namespace()));
+        static OPENED: AtomicU32 = AtomicU32::new(0);
+        let number = OPENED.fetch_add(1, Ordering::Relaxed);
+        let home = site.management.folder().join(format!("{}-{user}-{number}", site.namespace()));
         fs::create_dir(&home)?;
         for name in ["capi-pacer", "kubectl-pacer", "clusterctl-pacer", "kubectl_complete-pacer"] {
             symlink(tools::capi_pacer()?, home.join(name))?;

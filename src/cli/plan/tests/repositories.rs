@@ -75,7 +75,8 @@ fn a_fragment_of_nothing_is_refused() {
 #[test]
 fn the_yaml_of_the_runbooks_is_accepted_as_it_stands() {
     let storage = document(SITE, "  name: storage\n");
-    let more = ["batch", "web", "db"].map(|name| with(storage, "name: storage\n", &format!("name: {name}\n"))).join("---\n");
+    let more =
+        ["batch", "web", "db"].map(|name| with(storage, "name: storage\n", &format!("name: {name}\n"))).join("---\n");
     let racked = with(SITE, "labels: {role: storage}", "labels: {role: storage, example.com/rack: a}");
     let (site, mut blocks) = (format!("{racked}---\n{more}"), 0);
     for page in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbooks")).unwrap() {
