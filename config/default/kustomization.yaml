@@ -9,6 +9,7 @@ labels:
     includeTemplates: true
 resources:
   - namespace.yaml
+  - crd.yaml
   - certificate.yaml
   - deployment.yaml
   - services.yaml

@@ -139,3 +139,67 @@ tests:
     alert_rule_test:
       - {alertname: CapiPacerWebhookFailing, eval_time: 15m}
       - {alertname: CapiPacerWebhookFailing, eval_time: 30m}
+
+  - name: CapiPacerHalted fires after 1m, and not before
+    interval: 1m
+    input_series:
+      - series: capi_pacer_pool_held_seconds{reason="Halted", namespace="site", cluster="prod", pool="db"}
+        values: 1+0x800
+    alert_rule_test:
+      - {alertname: CapiPacerHalted, eval_time: 0m}
+      - alertname: CapiPacerHalted
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: The rollout of site/db has halted, because its Machines fail.
+              description: "For the image or the host, run: capi-pacer status db -n site"
+              runbook: docs/failing-rollouts.md
+
+  - name: CapiPacerApprovalDue fires after 1h, and not before
+    interval: 1m
+    input_series:
+      - series: capi_pacer_pool_awaiting_approval{namespace="site", cluster="prod", pool="db"}
+        values: 1+0x800
+    alert_rule_test:
+      - {alertname: CapiPacerApprovalDue, eval_time: 59m}
+      - alertname: CapiPacerApprovalDue
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: The rollout of site/db awaits approval.
+              description: "For the canaries, run: capi-pacer status db -n site"
+              runbook: docs/controls.md
+
+  - name: CapiPacerHoldForgotten fires after 14d, and not before
+    interval: 30m
+    input_series:
+      - series: capi_pacer_pool_holds{namespace="site", cluster="prod", pool="db"}
+        values: 1+0x800
+    alert_rule_test:
+      - {alertname: CapiPacerHoldForgotten, eval_time: 13d}
+      - alertname: CapiPacerHoldForgotten
+        eval_time: 14d
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: The pool site/db has had a hold for two weeks.
+              description: "For whose it is, run: capi-pacer status db -n site"
+              runbook: docs/held-pools.md
+
+  - name: CapiPacerRolloutForgotten fires after 14d, and not before
+    interval: 30m
+    input_series:
+      - series: capi_pacer_pool_rolling{namespace="site", cluster="prod", pool="db"}
+        values: 1+0x800
+    alert_rule_test:
+      - {alertname: CapiPacerRolloutForgotten, eval_time: 13d}
+      - alertname: CapiPacerRolloutForgotten
+        eval_time: 14d
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: site, cluster: prod, pool: db}
+            exp_annotations:
+              summary: The rollout of site/db has been pending or under way for two weeks.
+              description: "For what it waits for, run: capi-pacer status db -n site"
+              runbook: docs/held-pools.md

@@ -13,6 +13,47 @@ groups:
           description: "For the Machine or the gate, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
           runbook: docs/runbooks/stalled-rollout.md
 
+      - alert: CapiPacerHalted
+        expr: max by (namespace, cluster, pool) (capi_pacer_pool_held_seconds{reason="Halted"})
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The rollout of {{ $labels.namespace }}/{{ $labels.pool }} has halted, because its Machines fail.
+          description: "For the image or the host, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
+          runbook: docs/failing-rollouts.md
+
+      # The ranges of these three bridge a change of leader, which would start their time anew.
+      - alert: CapiPacerApprovalDue
+        expr: max by (namespace, cluster, pool) (max_over_time(capi_pacer_pool_awaiting_approval[5m]))
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The rollout of {{ $labels.namespace }}/{{ $labels.pool }} awaits approval.
+          description: "For the canaries, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
+          runbook: docs/controls.md
+
+      - alert: CapiPacerHoldForgotten
+        expr: max by (namespace, cluster, pool) (max_over_time(capi_pacer_pool_holds[1h]))
+        for: 14d
+        labels:
+          severity: warning
+        annotations:
+          summary: The pool {{ $labels.namespace }}/{{ $labels.pool }} has had a hold for two weeks.
+          description: "For whose it is, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
+          runbook: docs/held-pools.md
+
+      - alert: CapiPacerRolloutForgotten
+        expr: max by (namespace, cluster, pool) (max_over_time(capi_pacer_pool_rolling[1h])) == 1
+        for: 14d
+        labels:
+          severity: warning
+        annotations:
+          summary: The rollout of {{ $labels.namespace }}/{{ $labels.pool }} has been pending or under way for two weeks.
+          description: "For what it waits for, run: capi-pacer status {{ $labels.pool }} -n {{ $labels.namespace }}"
+          runbook: docs/held-pools.md
+
       - alert: CapiPacerInvalidSetting
         expr: max by (namespace, cluster, pool) (capi_pacer_pool_held_seconds{reason="InvalidSetting"})
         for: 10m

@@ -2,8 +2,10 @@
 //! function of a snapshot and a time.
 
 pub mod admission;
+pub mod failures;
 pub mod fleet;
 pub mod forecast;
+pub mod history;
 pub mod marks;
 pub mod model;
 pub mod names;

@@ -4,6 +4,9 @@ pub const PREFIX: &str = "capi-pacer.io/";
 pub const HOLD_PREFIX: &str = "hold.capi-pacer.io/";
 pub const ENABLED: &str = "capi-pacer.io/enabled";
 pub const APPROVED: &str = "capi-pacer.io/approved";
+pub const APPROVED_BY: &str = "capi-pacer.io/approved-by";
+pub const RESUMED: &str = "capi-pacer.io/resumed";
+pub const RESUMED_BY: &str = "capi-pacer.io/resumed-by";
 pub const FORGIVE: &str = "capi-pacer.io/forgive";
 pub const DOMAIN: &str = "capi-pacer.io/domain";
 pub const KEEP: &str = "capi-pacer.io/keep";
@@ -14,6 +17,7 @@ pub const PERMIT: &str = "capi-pacer.io/permit";
 pub const SIZE: &str = "capi-pacer.io/size";
 pub const GUARDED: &str = "capi-pacer.io/guarded";
 pub const REMOVED: &str = "capi-pacer.io/removed";
+pub const FAILURES: &str = "capi-pacer.io/failures";
 
 pub const HELD_CONDITION: &str = "RolloutHeld";
 pub const STALLED_CONDITION: &str = "RolloutStalled";

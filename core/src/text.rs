@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use jiff::{SignedDuration, Timestamp};
 
 const MAX_SHOWN_CHARS: usize = 200;
+pub const MAX_REPORT_CHARS: usize = 600;
 const MAX_NAMED: usize = 3;
 
 /// Text that someone else wrote. It can be shown only through [`plain`].
@@ -31,10 +32,20 @@ impl Display for Untrusted {
 
 /// One line of bounded length, with nothing in it that a terminal would obey.
 pub fn plain(text: &str) -> String {
+    plain_up_to(text, MAX_SHOWN_CHARS)
+}
+
+/// The same for a controller's own report, which may have several lines and name several Pods.
+pub fn quoted_report(text: &str) -> String {
+    let line = text.replace(":\n* ", ": ").replace("\n* ", "; ").split_whitespace().collect::<Vec<_>>().join(" ");
+    plain_up_to(line.trim_end_matches(['.', ':']), MAX_REPORT_CHARS)
+}
+
+fn plain_up_to(text: &str, most: usize) -> String {
     let mut shown = String::new();
     for (position, c) in text.chars().enumerate() {
         match c {
-            _ if position == MAX_SHOWN_CHARS => return shown + "...",
+            _ if position == most => return shown + "...",
             '"' | '\'' | '\\' => shown.push(c),
             _ => shown.extend(c.escape_debug()),
         }

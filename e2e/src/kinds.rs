@@ -50,6 +50,7 @@ pub const CLUSTER: Kind = Kind::new(CORE, "Cluster", "clusters");
 pub const CLUSTER_CLASS: Kind = Kind::new(CORE, "ClusterClass", "clusterclasses");
 pub const POOL: Kind = Kind::new(CORE, "MachineDeployment", "machinedeployments");
 pub const SET: Kind = Kind::new(CORE, "MachineSet", "machinesets");
+pub const RECORD: Kind = Kind::new("capi-pacer.io/v1alpha1", "RolloutRecord", "rolloutrecords");
 pub const MACHINE: Kind = Kind::new(CORE, "Machine", "machines");
 pub const HEALTH_CHECK: Kind = Kind::new(CORE, "MachineHealthCheck", "machinehealthchecks");
 

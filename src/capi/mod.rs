@@ -17,12 +17,12 @@ mod object;
 pub mod page;
 pub mod read;
 mod record;
+pub mod rollout_record;
 mod snapshot;
 mod store;
 mod table;
 mod views;
 mod watch;
-mod watch_kube;
 pub mod watches;
 
 pub use cache::{Cache, Changes};

@@ -142,6 +142,11 @@ impl Undecodable {
     }
 }
 
+/// As much of a controller's report as is ever shown. It may have 32 kB.
+pub fn bounded(report: &str) -> String {
+    report.chars().take(pacer_core::text::MAX_REPORT_CHARS + 1).collect()
+}
+
 /// Our annotations in the `metadata` of a part of an object, such as a template.
 pub fn ours_in(part: &Value) -> Annotations {
     let all = part["metadata"]["annotations"].as_object().into_iter().flatten();

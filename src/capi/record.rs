@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use pacer_core::model::{HealthCheck, Host};
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,14 @@ use super::links::Links;
 use super::object::{Decoded, Object};
 use super::{inventory, views};
 
-/// A [`Head`], and then a [`Record`] or why there is none. The bytes never leave this process.
+/// Text that most records have. With it they compress to about half, and they are most of our heap.
+const DICTIONARY: &[u8] =
+    b"infrastructure.cluster.x-k8s.io/node-reuse topology.kubernetes.io/zone capi-pacer.io/enabled true \
+    topology.cluster.x-k8s.io/owned topology.cluster.x-k8s.io/deployment-name cluster.x-k8s.io/control-plane-name \
+    cluster.x-k8s.io/cluster-name cluster.x-k8s.io/set-name machine-template-hash bootstrap.cluster.x-k8s.io \
+    KubeadmConfigTemplate Metal3MachineTemplate NotRolling No rollout is pending or under way. NotStalled";
+
+/// A [`Head`], and then, compressed, a [`Record`] or why there is none. The bytes never leave this process.
 #[derive(Clone, Debug)]
 pub struct Entry(Arc<[u8]>);
 
@@ -54,7 +62,9 @@ impl Entry {
             cluster,
             links: Links::of(kind, object, cluster, record.as_ref().ok()),
         };
-        Self(postcard::to_allocvec(&(head, record)).expect("packing an entry").into())
+        let [head, record] = [postcard::to_allocvec(&head), postcard::to_allocvec(&record)]
+            .map(|bytes| bytes.expect("packing an entry"));
+        Self([head, compress_prepend_size_with_dict(&record, DICTIONARY)].concat().into())
     }
 
     pub fn head(&self) -> Head<'_> {
@@ -71,7 +81,9 @@ impl Entry {
     }
 
     pub(super) fn record(&self) -> Result<Record, String> {
-        self.unpack::<(Head, _)>().0.1
+        let bytes =
+            decompress_size_prepended_with_dict(self.unpack::<Head>().1, DICTIONARY).expect("unpacking an entry");
+        postcard::from_bytes(&bytes).expect("unpacking an entry")
     }
 
     /// Whether both are of one object and this is the later. Resource versions are decimal numbers.

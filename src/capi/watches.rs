@@ -33,19 +33,7 @@ pub async fn run(client: Client, namespace: Option<String>, cache: Arc<Cache>) -
             tracing::info!(%kind, version = resource.api_version, "watching");
             let namespace = namespace.as_deref().filter(|_| !inventory::spans_namespaces(&kind));
             let collection = Collection::new(&client, &kind, &resource, namespace);
-            let task = match std::fs::read_to_string("/tmp/reader") {
-                Ok(how) if kind != kind::CRD => tasks.spawn(super::watch_kube::run(
-                    kind.clone(),
-                    kube::Api::all_with(client.clone(), &resource),
-                    cache.clone(),
-                    how,
-                )),
-                _ =>
-                // TRIAL
-                {
-                    tasks.spawn(Watch::new(kind.clone(), collection, cache.clone()).run())
-                }
-            }; // TRIAL
+            let task = tasks.spawn(Watch::new(kind.clone(), collection, cache.clone()).run());
             running.insert(kind, (resource, task));
         }
         tokio::select! {

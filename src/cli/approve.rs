@@ -2,24 +2,27 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use pacer_core::names::APPROVED;
+use pacer_core::names::{APPROVED, APPROVED_BY};
 use pacer_core::settings::Settings;
 
 use super::connection;
 use super::output::Output;
 use super::sight::Sight;
+use super::signature::Signature;
 use super::target::Target;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   capi-pacer approve workers -n prod
-  capi-pacer approve workers -n prod --revision 7")]
+  capi-pacer approve workers -n prod --revision 7 --by ops --reason \"the canary is well\"")]
 pub struct Approve {
     /// The pool, a MachineDeployment
     pool: String,
     /// Fail unless this is the revision that is rolling out
     #[arg(long, value_name = "NUMBER")]
     revision: Option<u64>,
+    #[command(flatten)]
+    signature: Signature,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -46,7 +49,9 @@ impl Approve {
             );
         }
 
-        let change = target.annotate(&connection, &[(APPROVED.to_owned(), Some(revision.to_string()))]).await?;
+        let annotations = [(APPROVED, revision.to_string()), (APPROVED_BY, self.signature.of(&revision.to_string())?)];
+        let change =
+            target.annotate(&connection, &annotations.map(|(key, value)| (key.to_owned(), Some(value)))).await?;
         self.output.print(&change, || format!("Revision {revision} of {target} is approved."))
     }
 }

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use kube::Client;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client};
 
 use super::invocation::{self, Invocation};
+use crate::capi::call::call;
 use crate::capi::object_name;
 use crate::connect;
 
@@ -55,6 +57,14 @@ impl Flags {
 }
 
 impl Connection {
+    /// A slip in `-n` must not pass for a site with nothing to do. Not every reader may ask, though.
+    pub async fn require_namespace(&self) -> Result<()> {
+        let Some(name) = &self.namespace else { return Ok(()) };
+        let found = call(Api::<Namespace>::all(self.client.clone()).get_metadata_opt(name)).await;
+        ensure!(!matches!(found, Ok(None)), "namespace {name} does not exist");
+        Ok(())
+    }
+
     /// "namespace prod", or "any namespace".
     pub fn place(&self) -> String {
         self.namespace.as_ref().map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"))

@@ -5,17 +5,13 @@ use clap::Args;
 use pacer_core::model::{Check, Pool};
 use pacer_core::names::{ENABLED, HOLD_PREFIX};
 use pacer_core::settings::Place;
-use pacer_core::text::{plain, some_of};
+use pacer_core::text::some_of;
 
 use super::connection;
 use super::output::{Output, remark};
 use super::sight::Sight;
+use super::signature::{holder, reason};
 use super::target::{StandingHold, Target, standing_holds};
-
-/// Kubernetes' limit for the part of a key after its prefix.
-const LONGEST_HOLDER: usize = 63;
-/// As much as a condition shows.
-const LONGEST_REASON: usize = 200;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -56,8 +52,7 @@ struct Party {
 impl Hold {
     pub async fn run(self) -> Result<()> {
         let who = holder(self.party.by.as_deref())?;
-        let reason = self.reason.split_whitespace().collect::<Vec<_>>().join(" ");
-        ensure!(reason.chars().count() <= LONGEST_REASON, "--reason is longer than {LONGEST_REASON} characters");
+        let reason = reason(&self.reason)?;
         let connection = self.party.connection.connect().await?;
         let sight = Sight::read(&connection).await?;
         let target = Target::find(&sight.site, &self.party.target, &connection.place())?;
@@ -122,21 +117,4 @@ impl Release {
             (false, false) => format!("{target} is released by {who}.\nOther holds remain: {others}."),
         })
     }
-}
-
-/// The last part of the annotation's key.
-fn holder(given: Option<&str>) -> Result<String> {
-    let is_edge = |c: char| c.is_ascii_alphanumeric();
-    let is_foreign = |c: char| !is_edge(c) && !"-_.".contains(c);
-    let login = || {
-        let name = std::env::var("USER").unwrap_or_default().replace(is_foreign, "-");
-        Some(name.trim_matches(|c| !is_edge(c)).to_owned()).filter(|name| !name.is_empty())
-    };
-    let who = given.map(|who| who.trim().to_owned()).or_else(login).unwrap_or_else(|| "operator".to_owned());
-    ensure!(
-        who.len() <= LONGEST_HOLDER && who.starts_with(is_edge) && who.ends_with(is_edge) && !who.contains(is_foreign),
-        "\"{}\" cannot name a holder: give --by up to {LONGEST_HOLDER} letters and digits, with '-', '_' or '.' between",
-        plain(&who)
-    );
-    Ok(who.to_ascii_lowercase())
 }

@@ -1,20 +1,27 @@
 //! The command line: one command to a file.
 
 mod approve;
+mod axis;
 mod cleanup;
 mod complete;
 mod connection;
 mod exit;
+mod history;
 mod hold;
 mod invocation;
 mod keep;
 mod lease;
+mod markdown;
 mod output;
+mod own_times;
 mod page;
+mod picture;
 mod plan;
 #[cfg(test)]
 mod reference;
+mod resume;
 mod sight;
+mod signature;
 mod status;
 mod target;
 mod times;
@@ -51,8 +58,12 @@ pub enum Command {
     Keep(keep::Keep),
     /// Let a rollout go on past its canaries
     Approve(approve::Approve),
+    /// Let a rollout go on that has halted
+    Resume(resume::Resume),
     /// Wait until rollouts finish, stall or need approval
     Wait(wait::Wait),
+    /// Show past and present rollouts: which servers, when, how long, and who approved
+    History(history::History),
     /// Remove every annotation, condition and policy of ours, and let the held rollouts go
     Cleanup(cleanup::Cleanup),
     /// Run the webhook and the planner, as the add-on's Deployment does
@@ -88,6 +99,8 @@ async fn run() -> Result<Exit> {
         Command::Release(release) => release.run().await?,
         Command::Keep(keep) => keep.run().await?,
         Command::Approve(approve) => approve.run().await?,
+        Command::Resume(resume) => resume.run().await?,
+        Command::History(history) => history.run().await?,
         Command::Cleanup(cleanup) => cleanup.run().await?,
         Command::Manager(flags) => manager::run(*flags).await?,
         Command::Completion(completion) => completion.run()?,

@@ -6,7 +6,7 @@ use clap::{Arg, Command};
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::model::State;
 use pacer_core::names::{
-    GUARDED, HELD_CONDITION, HOLD_PREFIX, PERMIT, PREFIX, REMOVED, ROLLOUT, SIZE, STALLED_CONDITION, WANTED,
+    FAILURES, GUARDED, HELD_CONDITION, HOLD_PREFIX, PERMIT, PREFIX, REMOVED, ROLLOUT, SIZE, STALLED_CONDITION, WANTED,
 };
 use pacer_core::plan::{Reason, Stall, StepKind};
 use pacer_core::settings::SETTINGS;
@@ -85,8 +85,8 @@ Cluster's is the default for its pools, and a host's for its Machine. One that i
 {settings}
 `{HOLD_PREFIX}WHO`, on a pool, a Machine or a Cluster, is a hold by WHO. Its value says why.
 
-`{ROLLOUT}`, `{WANTED}`, `{PERMIT}`, `{SIZE}`, `{GUARDED}` and
-`{REMOVED}` are the manager's notes on a MachineSet. Do not set them.
+`{ROLLOUT}`, `{WANTED}`, `{PERMIT}`, `{SIZE}`, `{GUARDED}`,
+`{REMOVED}` and `{FAILURES}` are the manager's notes on a MachineSet. Do not set them.
 "
     )
 }
@@ -102,6 +102,10 @@ fn meaning_of_setting(name: &str) -> &'static str {
         "window" => "When a replacement may start",
         "canary" => "How many Machines a revision may replace before it is approved",
         "approved" => "The approved revision, which `approve` writes",
+        "approved-by" => "Who approved it and why, which `approve` writes",
+        "max-failures" => "How many Machines of a rollout may fail before it halts",
+        "resumed" => "The halt past which the rollout may go on, which `resume` writes",
+        "resumed-by" => "Who resumed it and why, which `resume` writes",
         "soak" => "The rest after each rebuild in the Cluster",
         "wait-for" => "Go on only while this query returns samples, none of them 0 or NaN",
         "domain" => "What says which rack a Machine is in; nothing is removed from one while another is out",
@@ -118,14 +122,16 @@ fn conditions() -> String {
     let held = Reason::ALL.map(|reason| [code(reason), reason.meaning().to_owned()]);
     let (since, deadline) = (Timestamp::UNIX_EPOCH, SignedDuration::ZERO);
     let stalls = [
-        Stall::Machine { name: String::new(), host: None, state: State::Draining, since, deadline },
+        Stall::Halted,
+        Stall::Machine { name: String::new(), host: None, state: State::Draining, since, deadline, cause: None },
         Stall::Held { reason: Reason::NoSpareHost, since, deadline },
         Stall::PermitUnused { set: String::new(), since, deadline },
     ];
     let stalls = stalls.map(|stall| {
         let meaning = match stall {
-            Stall::Machine { .. } => {
-                "a Machine has been deleting, or not Available since this rollout built it, for longer than `deadline`"
+            Stall::Halted => "`max-failures` Machines of the rollout have failed",
+            Stall::Machine { .. } | Stall::Failing { .. } => {
+                "a Machine has been deleting, or not Available since this rollout built it, for longer than `deadline`; or new ones have only failed for that long"
             }
             Stall::PermitUnused { .. } => "Cluster API has left a permit unused for that long",
             Stall::Held { .. } => {
@@ -146,7 +152,8 @@ stops its next step, and the message has a line `* REASON: why` for each of the 
 `{STALLED_CONDITION}` is True with one of these, and otherwise False with `NotStalled`. It forces nothing.
 
 {stalls}
-A pool gets an Event at each change of `{HELD_CONDITION}`'s reason, and the Warning `{STALLED_CONDITION}` when it stalls. `GatePassed`
+A pool gets an Event at each change of `{HELD_CONDITION}`'s reason, and the Warning `{STALLED_CONDITION}` when it stalls.
+`RebuildStarted`, `RebuildFinished` and the Warning `RebuildFailed` name a Machine and its host. `GatePassed`
 marks each surge or removal that passes a closed gate, and says why. The Warning `SettingProtectsNothing` marks `enabled` on a Cluster, or a setting on a pool that is not paced.
 "
     )

@@ -3,7 +3,7 @@
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast;
-use pacer_core::model::{Cluster, Machine, Site};
+use pacer_core::model::{Cluster, Machine, OwnTimes, Site};
 use pacer_core::settings::parse_duration;
 use serde::Serialize;
 
@@ -52,6 +52,19 @@ pub enum Source {
     Hosts,
     Machines,
     Default,
+}
+
+impl Flags {
+    /// Those of a pool's own times that no flag overrides.
+    pub fn leave_of(self, own: OwnTimes) -> OwnTimes {
+        let unless = |flag: Option<_>, own: Option<_>| own.filter(|_| flag.is_none());
+        OwnTimes {
+            drain: unless(self.drain, own.drain),
+            clean: unless(self.clean, own.clean),
+            provision: unless(self.provision, own.provision),
+            join: unless(self.join, own.join),
+        }
+    }
 }
 
 impl Times {

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use pacer_core::fleet::Clusters;
 use pacer_core::model::{Claim, Cluster, ClusterKey, MachineSet, Pool, Site, count};
 use pacer_core::plan::{ClusterPlan, Figures, Plan, PoolPlan, Reason, Report};
+use pacer_core::settings::{holds, own_holds};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
@@ -25,6 +26,9 @@ const UNANSWERED: Family =
     ("pool_unanswered_seconds", "How long Cluster API has asked for a step, with no step taken and no reason shown.");
 const ROLLING: Family = ("pool_rolling", "1 while a rollout is pending or under way.");
 const STALLED: Family = ("pool_stalled", "1 while RolloutStalled is True.");
+const APPROVAL: Family = ("pool_awaiting_approval", "1 while AwaitingApproval is among the pool's closed gates.");
+const HOLDS: Family =
+    ("pool_holds", "The holds on the pool, its Machines and its Cluster, if it has any, rolling or not.");
 const REPLICAS: Family = ("pool_replicas", "The Machines that the pool should have.");
 const MACHINES: Family = ("pool_machines", "The pool's Machines by `set`, old or new, deleting ones included.");
 const SPARES: Family = ("pool_spare_hosts", "Hosts that a new Machine could have now, if the provider is known.");
@@ -54,6 +58,8 @@ struct PoolFigures {
     unanswered: Option<Unanswered>,
     rolling: bool,
     stalled: bool,
+    awaits_approval: bool,
+    holds: u32,
     replicas: u32,
     old: u32,
     new: u32,
@@ -122,7 +128,7 @@ impl ClusterFigures {
         let figures = |(pool, plan): (&Pool, _)| {
             let earlier = earlier.and_then(|earlier| earlier.pools.iter().find(|known| known.name == pool.name));
             let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_ref()), now);
-            PoolFigures::of(pool, plan, unanswered)
+            PoolFigures::of(cluster, pool, plan, unanswered)
         };
         let pools: Box<[_]> = paced.map(figures).collect();
         let Figures { missing, budget, .. } = plan.figures;
@@ -145,15 +151,20 @@ impl Unanswered {
 }
 
 impl PoolFigures {
-    fn of(pool: &Pool, plan: &PoolPlan, unanswered: Option<Unanswered>) -> Self {
+    fn of(cluster: &Cluster, pool: &Pool, plan: &PoolPlan, unanswered: Option<Unanswered>) -> Self {
         let machines = |sets: &[MachineSet]| count(sets.iter().flat_map(|set| &set.machines));
         let old = machines(pool.old_sets());
+        let of_machines = pool.machines().flat_map(|machine| own_holds(pool, &machine.annotations));
         Self {
             name: pool.name.clone(),
             held: held(pool, plan),
             unanswered,
             rolling: pool.is_rolling(),
             stalled: pool.stalled.as_ref().is_some_and(|stalled| stalled.is_true),
+            awaits_approval: plan
+                .held()
+                .is_some_and(|held| held.gates().iter().any(|gate| gate.reason() == Reason::AwaitingApproval)),
+            holds: count(holds(&cluster.annotations).chain(holds(&pool.annotations)).chain(of_machines)),
             replicas: pool.replicas,
             old,
             new: machines(&pool.sets) - old,
@@ -173,7 +184,10 @@ impl PoolFigures {
             (MACHINES, (Some(("set", "new")), self.new.into())),
         ];
         let unanswered = self.unanswered.as_ref().map(|ask| ask.since.elapsed().as_secs().cast_signed());
-        always.into_iter().chain(held).chain(unanswered.map(|seconds| (UNANSWERED, (None, seconds))))
+        let holds = (self.holds > 0).then_some(self.holds.into());
+        let sometimes =
+            [(UNANSWERED, unanswered), (APPROVAL, self.awaits_approval.then_some(1)), (HOLDS, holds)].into_iter();
+        always.into_iter().chain(held).chain(sometimes.filter_map(|(family, value)| Some((family, (None, value?)))))
     }
 }
 
@@ -200,7 +214,7 @@ impl Collector for Gauges {
             let held = count(reasons.iter().filter(|held| ***held == reason));
             totals.encode_family(&[("reason", reason)])?.encode_gauge(&held)?;
         }
-        for family @ (name, help) in [HELD, UNANSWERED, ROLLING, STALLED, REPLICAS, MACHINES] {
+        for family @ (name, help) in [HELD, UNANSWERED, ROLLING, STALLED, APPROVAL, HOLDS, REPLICAS, MACHINES] {
             let mut series = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (labels, pool) in pools.clone() {
                 for (_, (own, value)) in pool.samples(now).filter(|(of, _)| *of == family) {

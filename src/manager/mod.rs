@@ -7,6 +7,7 @@ mod faults;
 mod flags;
 mod fleet;
 mod gauges;
+mod historian;
 mod lease;
 mod logging;
 pub mod metrics;

@@ -2,6 +2,7 @@
 //! it waits for may have come free. Passes run side by side, but no Cluster is in two.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,8 +45,16 @@ struct Queue {
 }
 
 pub async fn run(reconciler: Arc<Reconciler>) -> Result<()> {
-    let (reconciler, fleet) = (&*reconciler, reconciler.fleet());
-    catch_up(reconciler).await;
+    catch_up(&reconciler).await;
+    tokio::select! {
+        biased;
+        never = reconciler.keep_records() => match never {},
+        never = plan(&reconciler) => match never {},
+    }
+}
+
+async fn plan(reconciler: &Reconciler) -> Infallible {
+    let fleet = reconciler.fleet();
     *fleet.ledger() = Ledger::default();
     fleet.cache.change_all(|_| true);
 

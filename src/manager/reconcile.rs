@@ -1,6 +1,7 @@
 //! One pass over a few Clusters: plan, read again, plan, write, report.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -13,6 +14,7 @@ use pacer_core::plan::{Basis, ClusterPlan, Wake};
 
 use super::faults::{Act, Failures, Faults};
 use super::fleet::{Fleet, View};
+use super::historian::Historian;
 use super::prometheus::Prober;
 use super::report::{self, Warnings};
 use super::writer::Writer;
@@ -29,6 +31,7 @@ pub struct Reconciler {
     writer: Writer,
     prober: Prober,
     warnings: Warnings,
+    historian: Historian,
     faults: Arc<Faults>,
 }
 
@@ -51,7 +54,15 @@ pub struct Failed;
 impl Reconciler {
     pub fn new(client: Client, fleet: Arc<Fleet>, writer: Writer, prober: Prober) -> Self {
         fleet.cache.want([kind::HEALTH_CHECK].into());
-        Self { client, fleet, writer, prober, warnings: Warnings::default(), faults: Arc::default() }
+        Self {
+            client,
+            fleet,
+            writer,
+            prober,
+            warnings: Warnings::default(),
+            historian: Historian::default(),
+            faults: Arc::default(),
+        }
     }
 
     pub fn fleet(&self) -> &Fleet {
@@ -70,6 +81,10 @@ impl Reconciler {
     /// Whether a new leader's cache has all the permits of the last.
     pub async fn catch_up(&self) -> Result<bool, CallError> {
         live::catch_up_with_sets(&self.client, &self.fleet.cache).await
+    }
+
+    pub async fn keep_records(&self) -> Infallible {
+        self.historian.run(&self.client, &self.writer, &self.fleet.cache).await
     }
 
     /// Enters these Clusters in the ledger, and writes nothing.
@@ -135,6 +150,9 @@ impl Reconciler {
             let alarms = [plan.wake_at(), questions.get(&key).copied(), recheck, recovered].into_iter().flatten();
             let outcome = if failures.has_failed(&key) { Err(Failed) } else { reported.map(|()| alarms.min()) };
             outcomes.insert(key, outcome);
+        }
+        for (cluster, pool, news) in self.historian.observe(&pass.clusters, &site, &plan) {
+            report::news(&self.writer, &store, &site.clusters[cluster], &pool, &news).await;
         }
         self.warnings.raise(&self.writer, &pass.clusters, &store, &site).await;
         self.faults.end_pass(failures);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use pacer_core::fleet::Clusters;
+use pacer_core::history::News;
 use pacer_core::model::{self, Cluster, ClusterKey, Pool, Site};
 use pacer_core::names::{HELD_CONDITION, STALLED_CONDITION};
 use pacer_core::plan::{Exception, Held, Nature, Report, Stall};
@@ -59,6 +60,12 @@ pub async fn exceptions(writer: &Writer, store: &Store, cluster: &Cluster, pool:
         let regarding = reference(store, &kind::POOL, &cluster.namespace, &pool.name);
         writer.emit(regarding, Severity::Normal, "GatePassed", &exception.to_string()).await;
     }
+}
+
+/// An Event for the start or the end of a rebuild.
+pub async fn news(writer: &Writer, store: &Store, cluster: &Cluster, pool: &str, news: &News) {
+    let severity = if news.is_bad() { Severity::Warning } else { Severity::Normal };
+    writer.emit(reference(store, &kind::POOL, &cluster.namespace, pool), severity, news.reason, &news.message).await;
 }
 
 impl Statement {

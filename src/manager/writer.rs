@@ -143,7 +143,7 @@ impl Writer {
     }
 
     /// Every write passes here, so none begins after our term, however long we were frozen.
-    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+    pub async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
         if self.leadership.holds() { call(request).await } else { Err(CallError::Deposed) }
     }
 
@@ -153,10 +153,10 @@ impl Writer {
 }
 
 fn set_patch(write: &SetWrite) -> Value {
-    let removed = (names::REMOVED, write.removed.annotation());
+    let memory = [(names::REMOVED, write.removed.annotation()), (names::FAILURES, write.failures.annotation())];
     let disable = write.disable.then_some((names::ENABLED, None));
     let mut patch =
-        annotate(&write.resource_version, write.marks.annotations().into_iter().chain([removed]).chain(disable));
+        annotate(&write.resource_version, write.marks.annotations().into_iter().chain(memory).chain(disable));
     if let Some(replicas) = write.replicas {
         patch["spec"] = json!({ "replicas": replicas });
     }

@@ -27,11 +27,12 @@ pub struct Agenda {
 
 impl Agenda {
     /// Wakes every controller, and every Machine in flight. Those keep the time that they have spent.
-    pub fn wake_all(&mut self, world: &World, delay: &mut Delay) {
+    pub fn wake_all(&mut self, world: &World, delay: &mut dyn FnMut(Option<Group>, Option<State>) -> SignedDuration) {
         for actor in world.controllers() {
-            self.wake(actor, world.now + delay(None));
+            self.wake(actor, world.now + delay(None, None));
         }
         for id in world.groups().flat_map(|group| world.machines(group)) {
+            let delay = &mut |state| delay(Some(id.group), state);
             let (Some(state), Some(machine)) = (world.state_of(&id), world.machine(&id)) else { continue };
             let earlier = match state {
                 State::Joining => delay(Some(State::Provisioning)),

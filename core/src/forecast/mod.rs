@@ -41,6 +41,18 @@ pub enum Pacing {
 }
 
 impl Times {
+    /// A pool's own, where it has any.
+    fn of(self, site: &Site, group: Group) -> Self {
+        let Group::Pool((cluster, pool)) = group else { return self };
+        let own = site.clusters[cluster].pools[pool].times;
+        Self {
+            drain: own.drain.unwrap_or(self.drain),
+            clean: own.clean.unwrap_or(self.clean),
+            provision: own.provision.unwrap_or(self.provision),
+            join: own.join.unwrap_or(self.join),
+        }
+    }
+
     pub fn rebuild(&self) -> SignedDuration {
         self.drain + self.clean + self.provision + self.join
     }

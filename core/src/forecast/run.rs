@@ -55,7 +55,9 @@ impl Run {
             world.edit(edit.clone());
         }
         let mut agenda = Agenda::default();
-        agenda.wake_all(&world, &mut |state| delay(&times, state));
+        agenda.wake_all(&world, &mut |group, state| {
+            delay(&group.map_or(times, |group| times.of(&world.site, group)), state)
+        });
         let (recorder, dice) = (Recorder::new(&world), fastrand::Rng::with_seed(0));
         let (index, next_plan) = (Index::of(&world.site, edits), vec![None; world.site.clusters.len()]);
         let (ledger, plans) = (Ledger::default(), BTreeSet::new());
@@ -121,8 +123,11 @@ impl Run {
 
     fn spread_changes(&mut self) {
         for change in std::mem::take(&mut self.world.changes) {
-            let lag = if matches!(change, Change::Machine(..)) { STATUS_LAG } else { REACTION };
-            self.agenda.follow(&self.world, &change, &mut |state| state.map_or(lag, |_| delay(&self.times, state)));
+            let (lag, times) = match &change {
+                Change::Machine(id, _) => (STATUS_LAG, self.times.of(&self.world.site, id.group)),
+                _ => (REACTION, self.times),
+            };
+            self.agenda.follow(&self.world, &change, &mut |state| state.map_or(lag, |_| delay(&times, state)));
             self.recorder.note(&self.world, &change);
             if let Change::HostFreed(host) = change {
                 self.index.vacate(&self.world.site, host);

@@ -30,6 +30,8 @@ pub struct Host {
     pub reserved_for: Option<String>,
     /// Why nothing can be built on it, even when it is free.
     pub fault: Option<HostFault>,
+    /// In its provider's words. It may be one that cleaning clears, and so no fault.
+    pub error: Option<String>,
     pub phase: HostPhase,
     /// How long its last provisioning and its last cleaning took.
     pub provision_time: Option<SignedDuration>,

@@ -23,6 +23,8 @@ pub struct Machine {
     pub provisioned: bool,
     /// Its deletion is past the drain, and waits for the infrastructure.
     pub drained: bool,
+    /// What its deletion waits for, in Cluster API's words: Pods and their budgets, a hook or a volume.
+    pub blocked_by: Option<String>,
     pub updating_in_place: bool,
     pub node: Node,
     pub node_name: Option<String>,
@@ -101,6 +103,14 @@ impl Machine {
     /// `hosts` are the site's.
     pub fn host<'a>(&self, hosts: &'a [Host]) -> Option<&'a Host> {
         hosts.get(self.host?)
+    }
+
+    /// What the objects say of why it gets no further, made harmless.
+    pub fn cause(&self, hosts: &[Host]) -> Option<String> {
+        let of_host =
+            self.host(hosts).and_then(|host| Some(format!("Host {} reports: {}", host.name, host.error.as_ref()?)));
+        let both = self.blocked_by.iter().cloned().chain(of_host).reduce(|drain, host| format!("{drain}. {host}"))?;
+        Some(crate::text::quoted_report(&both))
     }
 
     pub fn is_live(&self) -> bool {

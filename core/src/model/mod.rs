@@ -20,7 +20,7 @@ pub use health_check::{HealthCheck, Trigger};
 pub use host::{Claim, Host, HostFault, HostKey, HostPhase, Inventory, Precedence, Provider};
 pub use machine::{Check, Machine, Node, SetBy};
 pub use others::{Demand, Need, Others, Returning};
-pub use pool::{Answer, Condition, DeletionOrder, MachineSet, Pool, Template};
+pub use pool::{Answer, Condition, DeletionOrder, MachineSet, OwnTimes, Pool, Template};
 pub use problem::Problem;
 pub use selector::{Labels, Requirement, Selector, Test};
 pub use state::State;

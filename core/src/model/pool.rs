@@ -1,9 +1,10 @@
 //! A pool (a MachineDeployment) and its sets.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Annotations, Claim, Machine};
+use crate::failures::Failures;
 use crate::marks::Marks;
 use crate::names;
 use crate::removed::Removed;
@@ -42,6 +43,16 @@ pub struct Pool {
     pub answer: Option<Answer>,
     /// Why the manager's last write for this pool failed, until one succeeds.
     pub write_failure: Option<String>,
+    /// For a forecast: how long its own rebuilds have taken.
+    pub times: OwnTimes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct OwnTimes {
+    pub drain: Option<SignedDuration>,
+    pub clean: Option<SignedDuration>,
+    pub provision: Option<SignedDuration>,
+    pub join: Option<SignedDuration>,
 }
 
 /// One of our conditions, as it stands on the pool.
@@ -72,6 +83,7 @@ pub struct MachineSet {
     pub replicas: u32,
     pub marks: Marks,
     pub removed: Removed,
+    pub failures: Failures,
     /// The set's own copy of `enabled` is on, so the webhook paces it.
     pub enabled: bool,
     /// Paused by annotation: it creates and deletes nothing until that is removed.
@@ -82,6 +94,8 @@ pub struct MachineSet {
     pub moves_without_surge: bool,
     pub deletion_order: DeletionOrder,
     pub template: Template,
+    /// Its infrastructure and bootstrap templates, each as "Kind name".
+    pub made_from: Vec<String>,
     pub machines: Vec<Machine>,
     /// The serving Machines that a forecast has set aside. They are in no other count, here or in the pool.
     pub shelved: u32,
@@ -158,10 +172,13 @@ impl Pool {
 impl MachineSet {
     /// Whether the Machine's rebuild has yet to end well: it is on its way up, or this rollout built it and it has failed.
     pub fn is_building(&self, machine: &Machine) -> bool {
-        // Creation times have whole seconds only.
-        let of_this_rollout = |began: Timestamp| machine.created.as_second() >= began.as_second();
         let is_coming = machine.unavailable_since.is_none() || machine.updating_in_place;
-        machine.is_live() && !machine.is_available() && (is_coming || self.marks.rollout.is_some_and(of_this_rollout))
+        machine.is_live() && !machine.is_available() && (is_coming || self.has_built(machine))
+    }
+
+    /// Whether the Machine was created in the present rollout. Creation times have whole seconds only.
+    pub fn has_built(&self, machine: &Machine) -> bool {
+        self.marks.rollout.is_some_and(|began| machine.created.as_second() >= began.as_second())
     }
 
     /// Whether lowering the set can take this Machine. One that moves its Machines passes over any

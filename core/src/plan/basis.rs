@@ -72,6 +72,6 @@ fn is_housekeeping(pool: &PoolFacts, write: &Write) -> bool {
             && from.permit.is_none_or(|permit| permit.expires <= pool.clock.now)
             && (to.guarded || !from.guarded)
             && from.size.zip(to.size).is_none_or(|(from, to)| from == to)
-            && write.removed == set.removed
+            && (&write.removed, &write.failures) == (&set.removed, &set.failures)
     })
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::facts::RuledOut;
 use super::reason::Reason;
-use crate::model::Problem;
+use crate::model::{Problem, Provider, count};
 use crate::settings::{Mistake, Place};
 use crate::text::{Untrusted, counted, duration, some_of, time};
 
@@ -17,6 +17,7 @@ pub enum ClosedGate {
     CannotWrite(String),
     InvalidSetting(Vec<Mistake>),
     CannotRead(Vec<Problem>),
+    Halted(Halt),
     ClusterUnreachable,
     HeldByOperator(Vec<Holder>),
     /// The step would take a Machine that is forgiven, or take another beside it.
@@ -107,6 +108,18 @@ pub struct Holder {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Halt {
+    pub revision: u64,
+    pub machines: Vec<Untrusted>,
+    /// Each once.
+    pub hosts: Vec<Untrusted>,
+    pub provider: Option<Provider>,
+    /// Another Machine of this rollout is well.
+    pub any_serves: bool,
+    pub command: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kept {
     /// Each with the end of its `keep`, the soonest first.
     pub machines: Vec<(String, Timestamp)>,
@@ -134,6 +147,7 @@ impl ClosedGate {
         match self {
             Self::NotEnforced(_) => Reason::NotEnforced,
             Self::CannotWrite(_) => Reason::CannotWrite,
+            Self::Halted(_) => Reason::Halted,
             Self::ClusterUnreachable => Reason::ClusterUnreachable,
             Self::InvalidSetting(_) => Reason::InvalidSetting,
             Self::CannotRead(_) => Reason::CannotRead,
@@ -180,6 +194,7 @@ impl fmt::Display for ClosedGate {
                     "Machine {machine} is not serving, and is forgiven{until}. Fix it, delete it, or shorten capi-pacer.io/forgive."
                 )
             }
+            Self::Halted(halt) => halt.fmt(f),
             Self::Kept(kept) => kept.fmt(f),
             Self::ControlPlaneBusy(why) => write!(f, "{why}. Workers go on when it is idle."),
             Self::PreflightFailing { set, failures } => {
@@ -286,6 +301,31 @@ impl fmt::Display for ClosedGate {
                 }
             }
         }
+    }
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (failed, names) = (counted(count(&self.machines), "Machine"), some_of(&self.machines));
+        write!(f, "{failed} of revision {} failed: {names}. ", self.revision)?;
+        match &self.hosts[..] {
+            [] => f.write_str("If the image or the template is at fault, roll it back.")?,
+            [host] => {
+                let how = match self.provider {
+                    Some(Provider::Metal3) => "give it the annotation capm3.metal3.io/unhealthy",
+                    Some(Provider::Hetzner) => "set its spec.maintenanceMode",
+                    Some(Provider::Tinkerbell) | None => "take off a label that the template selects",
+                };
+                write!(f, "Each was on host {host}, so suspect that host: to set it aside, {how}.")?;
+                if !self.any_serves {
+                    f.write_str(" No other Machine of this revision serves, so it may also be the image.")?;
+                }
+            }
+            hosts => {
+                write!(f, "They were on {} hosts, so suspect the image or the template: roll it back.", hosts.len())?;
+            }
+        }
+        write!(f, " Nothing more is removed or remediated. To go on, run: {}", self.command)
     }
 }
 

@@ -9,6 +9,7 @@ use super::intent::{Intent, SetIntent};
 use super::removals::Removals;
 use super::schedule::Decision;
 use super::write::{SetWrite, Write};
+use crate::failures::Failures;
 use crate::marks::{Marks, Permit, Size};
 use crate::model::SetBy;
 use crate::names::DELETE_MACHINE;
@@ -36,6 +37,11 @@ pub fn writes(pool: &Intent, removals: &Removals, decision: &Decision, clock: &C
                 Role::Paced if !facts.cluster.is_miscounted() => removals.removed.clone(),
                 Role::Unpaced => Removed::default(),
                 _ => set.removed.clone(),
+            },
+            failures: match facts.role {
+                Role::Paced if facts.is_new(index) => facts.failures.clone(),
+                Role::Paced | Role::Unpaced => Failures::default(),
+                Role::Suspended | Role::Ignored => set.failures.clone(),
             },
             disable: facts.role == Role::Unpaced && set.enabled && !facts.pool.is_opting_out,
             ..SetWrite::of(set, marks(pool, intent, decision, lowered, clock))

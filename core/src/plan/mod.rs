@@ -62,9 +62,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 pub use self::basis::Basis;
-pub use self::closed::{ClosedGate, DomainOut, Holder, Kept};
-pub use self::facts::RuledOut;
+pub use self::closed::{ClosedGate, DomainOut, Halt, Holder, Kept};
 pub use self::facts::preflight::failures as preflight_failures;
+pub use self::facts::{RuledOut, domain_of};
 pub use self::held::Held;
 pub use self::marking::PERMIT_LIFE;
 pub use self::outcome::{ClusterPlan, Figures, Plan, PoolPlan, Report};

@@ -8,6 +8,7 @@ pub enum Reason {
     CannotWrite,
     InvalidSetting,
     CannotRead,
+    Halted,
     ClusterUnreachable,
     HeldByOperator,
     Kept,
@@ -39,11 +40,12 @@ pub enum Nature {
 }
 
 impl Reason {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         Self::NotEnforced,
         Self::CannotWrite,
         Self::InvalidSetting,
         Self::CannotRead,
+        Self::Halted,
         Self::ClusterUnreachable,
         Self::HeldByOperator,
         Self::Kept,
@@ -69,7 +71,9 @@ impl Reason {
 
     pub fn nature(self) -> Nature {
         match self {
-            Self::NotEnforced | Self::CannotWrite | Self::InvalidSetting | Self::CannotRead => Nature::Fault,
+            Self::NotEnforced | Self::CannotWrite | Self::InvalidSetting | Self::CannotRead | Self::Halted => {
+                Nature::Fault
+            }
             Self::HeldByOperator
             | Self::Kept
             | Self::Settling
@@ -102,6 +106,7 @@ impl Reason {
             Self::CannotWrite => "the manager fails to write a permit or a mark",
             Self::InvalidSetting => "a setting is unknown, cannot be read, or stands on the wrong object",
             Self::CannotRead => "an object that the decision needs is forbidden, missing or undecodable",
+            Self::Halted => "`max-failures` Machines of the rollout have failed",
             Self::ClusterUnreachable => "Cluster API has lost its link to the workload cluster",
             Self::HeldByOperator => "it, one of its Machines or its Cluster has a hold, or a forgiven Machine is next",
             Self::Kept => "the step would remove or replace a Machine that has `keep`",

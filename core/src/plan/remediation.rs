@@ -1,4 +1,5 @@
-//! Steers the health checks: they leave a held, kept or forgiven Machine alone, and act when its forgiveness ends.
+//! Steers the health checks: they leave alone a Machine that is held, kept, forgiven or of a halted rollout, and
+//! act when its forgiveness ends.
 //!
 //! We use Cluster API's own annotations and delete nothing ourselves, so `maxInFlight` and external
 //! remediation work as ever.
@@ -101,7 +102,9 @@ fn verdict(pool: &PoolFacts, facts: &MachineFacts, clock: &Clock) -> Verdict {
     if machine.is_condemned() || (machine.check == Check::Outdated && machine.remediate_mark != Some(SetBy::Another)) {
         return Verdict::AsConfigured;
     }
-    if facts.is_guarded() {
+    // A halt ends the loop of rebuilds, and keeps the evidence.
+    let is_evidence = pool.is_halted && pool.sets.last().is_some_and(|new| new.has(machine));
+    if facts.is_guarded() || is_evidence {
         return Verdict::Skip;
     }
     let forgive = pool.settings.forgive_for(machine);

@@ -8,19 +8,44 @@ use super::clock::Clock;
 use super::facts::PoolFacts;
 use super::held::Held;
 use super::reason::{Nature, Reason};
-use crate::model::{Cluster, Site, State};
+use crate::failures::Streak;
+use crate::model::{Cluster, Pool, Site, State};
 use crate::text::{duration, time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stall {
-    Machine { name: String, host: Option<String>, state: State, since: Timestamp, deadline: SignedDuration },
-    Held { reason: Reason, since: Timestamp, deadline: SignedDuration },
-    PermitUnused { set: String, since: Timestamp, deadline: SignedDuration },
+    Halted,
+    Machine {
+        name: String,
+        host: Option<String>,
+        state: State,
+        since: Timestamp,
+        deadline: SignedDuration,
+        cause: Option<String>,
+    },
+    /// No Machine is past the deadline only because each fails, and is replaced, before it.
+    Failing {
+        since: Timestamp,
+        deadline: SignedDuration,
+    },
+    Held {
+        reason: Reason,
+        since: Timestamp,
+        deadline: SignedDuration,
+    },
+    PermitUnused {
+        set: String,
+        since: Timestamp,
+        deadline: SignedDuration,
+    },
 }
 
 pub fn find(site: &Site, facts: &PoolFacts, held: Option<&Held>, clock: &Clock) -> Option<Stall> {
     if !facts.rolling {
         return None;
+    }
+    if facts.is_halted {
+        return Some(Stall::Halted);
     }
     let (cluster, pool, deadline) = (facts.cluster, facts.pool, facts.settings.deadline);
     // One that this rollout built, and that has failed since, is timed from its failure.
@@ -34,7 +59,20 @@ pub fn find(site: &Site, facts: &PoolFacts, held: Option<&Held>, clock: &Clock) 
         && clock.within(deadline, since).is_none()
     {
         let host = machine.host(&site.hosts).map(|host| host.name.clone());
-        return Some(Stall::Machine { name: machine.name.clone(), host, state, since, deadline });
+        return Some(Stall::Machine {
+            name: machine.name.clone(),
+            host,
+            state,
+            since,
+            deadline,
+            cause: machine.cause(&site.hosts),
+        });
+    }
+    if let Some(Streak { since, .. }) = facts.failures.streak
+        && cluster.states(pool).any(|(.., state)| state.is_in_flight())
+        && clock.within(deadline, since).is_none()
+    {
+        return Some(Stall::Failing { since, deadline });
     }
     let reason = held.map(Held::reason);
     let still_since = || {
@@ -53,16 +91,21 @@ pub fn find(site: &Site, facts: &PoolFacts, held: Option<&Held>, clock: &Clock) 
     }
 }
 
+/// What a pool builds and deletes while its Machines only fail is no move.
 fn moves(cluster: &Cluster) -> impl Iterator<Item = Timestamp> {
-    let machines = cluster.machines().flat_map(|m| [Some(m.created), m.available_since, m.deleting_since]);
-    machines.chain(cluster.pools.iter().map(|pool| pool.shrunk_at)).flatten()
+    let pools = cluster.pools.iter().filter(|pool| pool.new_set().is_none_or(|new| new.failures.streak.is_none()));
+    let machines =
+        cluster.control_plane.iter().flat_map(|plane| &plane.machines).chain(pools.clone().flat_map(Pool::machines));
+    let of_machines = machines.flat_map(|m| [Some(m.created), m.available_since, m.deleting_since]);
+    of_machines.chain(pools.map(|pool| pool.shrunk_at)).flatten()
 }
 
 impl Stall {
     /// The condition's reason.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Machine { .. } => "MachineStuck",
+            Self::Halted => "Halted",
+            Self::Machine { .. } | Self::Failing { .. } => "MachineStuck",
             Self::Held { .. } => "HeldTooLong",
             Self::PermitUnused { .. } => "PermitUnused",
         }
@@ -72,7 +115,15 @@ impl Stall {
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Machine { name, host, state, since, deadline } => {
+            Self::Halted => f.write_str("Too many Machines of the rollout have failed, so it has halted."),
+            Self::Failing { since, deadline } => write!(
+                f,
+                "New Machines have failed and been replaced since {}, past the deadline of {}, and no more serve than then.",
+                time(*since),
+                duration(*deadline)
+            ),
+            Self::Machine { name, host, state, since, deadline, cause } => {
+                let cause = cause.as_ref().map(|cause| format!(" {cause}.")).unwrap_or_default();
                 let host = host.as_ref().map(|host| format!(" on host {host}")).unwrap_or_default();
                 let way = match state {
                     _ if state.is_leaving() => "deleting",
@@ -81,7 +132,7 @@ impl fmt::Display for Stall {
                 };
                 write!(
                     f,
-                    "Machine {name}{host} has been {way} since {}, past the deadline of {}. Stage: {state}.",
+                    "Machine {name}{host} has been {way} since {}, past the deadline of {}. Stage: {state}.{cause}",
                     time(*since),
                     duration(*deadline)
                 )

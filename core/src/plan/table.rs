@@ -54,6 +54,7 @@ impl StepKind {
             Reason::CannotWrite        => [O, O, O, O, O, O, O, O, O, O],
             Reason::InvalidSetting     => [X, X, X, X, X, O, O, O, O, O],
             Reason::CannotRead         => [X, X, X, X, X, O, X, O, O, O],
+            Reason::Halted             => [X, X, X, X, X, O, X, O, O, O],
             Reason::ClusterUnreachable => [X, X, X, X, X, X, X, X, O, O],
             Reason::HeldByOperator     => [X, X, X, X, X, X, O, O, O, O],
             Reason::Kept               => [X, X, X, X, X, X, X, O, O, O],

@@ -1,11 +1,13 @@
 //! The planner's writes. Each must fail if its object has changed since the snapshot.
 
+use crate::failures::Failures;
 use crate::marks::Marks;
 use crate::model::{Machine, MachineSet};
 use crate::names::{REMEDIATE_MACHINE, SKIP_REMEDIATION};
 use crate::removed::Removed;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few writes, and most are to sets")]
 pub enum Write {
     Set(SetWrite),
     Machine(MarkWrite),
@@ -18,6 +20,7 @@ pub struct SetWrite {
     pub resource_version: String,
     pub marks: Marks,
     pub removed: Removed,
+    pub failures: Failures,
     /// Where we lower the set ourselves.
     pub replicas: Option<u32>,
     /// Removes an `enabled` that another field manager keeps on the set of a pool that opted out.
@@ -36,7 +39,15 @@ pub struct MarkWrite {
 impl SetWrite {
     pub(super) fn of(set: &MachineSet, marks: Marks) -> Self {
         let (name, resource_version) = (set.name.clone(), set.resource_version.clone());
-        Self { name, resource_version, marks, removed: set.removed.clone(), replicas: None, disable: false }
+        Self {
+            name,
+            resource_version,
+            marks,
+            removed: set.removed.clone(),
+            failures: set.failures.clone(),
+            replicas: None,
+            disable: false,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::values::{integer, keep, name, unless};
-use super::{Forgive, Settings, parse_duration};
+use super::{Forgive, MaxFailures, Settings, parse_duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -34,6 +34,7 @@ const POOL: &[Place] = &[Place::Pool];
 const INHERITED: &[Place] = &[Place::Pool, Place::Cluster];
 const ANYWHERE: &[Place] = &[Place::Pool, Place::Cluster, Place::Machine];
 const SERVER: &[Place] = &[Place::Machine, Place::Host];
+const SIGNED: &str = "for the history: what it is for, who and why, such as 2 by ops: canary is well";
 const DURATION: &str = "a duration such as 30s, 90 min, 1h 30m or 1d";
 
 pub const SETTINGS: &[Setting] = &[
@@ -69,6 +70,18 @@ pub const SETTINGS: &[Setting] = &[
     setting("approved", POOL, "the number of a revision", "none", |s, text| {
         integer(text).map(|v| s.approved = Some(v))
     }),
+    setting("approved-by", POOL, SIGNED, "none", |_, _| Ok(())).up_to(1024),
+    setting(
+        "max-failures",
+        INHERITED,
+        "a count from 1, a percentage of replicas such as 10%, or none",
+        "3, or 10% if that is more",
+        |s, text| unless("none", text, str::parse).map(|v| s.max_failures = v.map_or(MaxFailures::Unlimited, MaxFailures::Chosen)),
+    ),
+    setting("resumed", POOL, "a revision and the number of its halt, such as 2.1", "none", |s, text| {
+        text.parse().map(|v| s.resumed = Some(v))
+    }),
+    setting("resumed-by", POOL, SIGNED, "none", |_, _| Ok(())).up_to(1024),
     setting("soak", INHERITED, DURATION, "none", |s, text| {
         unless("none", text, parse_duration).map(|v| s.soak = v.filter(|soak| !soak.is_zero()))
     }),

@@ -15,9 +15,10 @@ pub use catalogue::{Place, SETTINGS, Setting};
 pub use duration::parse_duration;
 pub use mistake::Mistake;
 pub use moment::parse_end;
-pub use values::{Budget, DomainKey, Forgive, Replace, Skip};
+pub use values::{Budget, DomainKey, Forgive, MaxFailures, Replace, Skip};
 pub use window::Window;
 
+use crate::failures::HaltNumber;
 use crate::model::{Annotations, Cluster, Host, Machine, Pool};
 use crate::names::{self, HOLD_PREFIX, PREFIX};
 use crate::text::{plain, some_of};
@@ -33,6 +34,8 @@ pub struct Settings {
     pub window: Option<Window>,
     pub canary: Option<u32>,
     pub approved: Option<u64>,
+    pub max_failures: MaxFailures,
+    pub resumed: Option<HaltNumber>,
     pub soak: Option<SignedDuration>,
     pub wait_for: Option<String>,
     pub domain: Option<DomainKey>,
@@ -57,6 +60,8 @@ impl Default for Settings {
             window: None,
             canary: None,
             approved: None,
+            max_failures: MaxFailures::Usual,
+            resumed: None,
             soak: None,
             wait_for: None,
             domain: None,

@@ -14,6 +14,14 @@ pub enum Budget {
     Percent(u8),
 }
 
+/// How many Machines of a rollout may fail before it halts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MaxFailures {
+    Usual,
+    Chosen(Budget),
+    Unlimited,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replace {
     AsConfigured,
@@ -49,6 +57,17 @@ impl Budget {
         match self {
             Self::Count(count) => count,
             Self::Percent(percent) => (workers.saturating_mul(percent.into()) / 100).max(1),
+        }
+    }
+}
+
+impl MaxFailures {
+    /// By default 3 tell a bad image from bad luck, and the odd dead disk in a pool of 500 halts nothing.
+    pub fn of(self, replicas: u32) -> Option<u32> {
+        match self {
+            Self::Usual => Some(Budget::Percent(10).of(replicas).max(3)),
+            Self::Chosen(limit) => Some(limit.of(replicas)),
+            Self::Unlimited => None,
         }
     }
 }

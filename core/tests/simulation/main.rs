@@ -3,6 +3,7 @@
 
 mod bound;
 mod forecasts;
+mod halting;
 mod manager;
 mod model_check;
 mod seeded;

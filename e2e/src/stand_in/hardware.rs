@@ -85,6 +85,7 @@ struct Knobs {
     dice: [fastrand::Rng; 2],
     provisioning_held: bool,
     broken_images: BTreeSet<String>,
+    broken_hosts: BTreeSet<String>,
     cleaning_held: BTreeSet<String>,
 }
 
@@ -100,6 +101,7 @@ impl Hardware {
             dice: [1, 2].map(fastrand::Rng::with_seed),
             provisioning_held: false,
             broken_images: BTreeSet::new(),
+            broken_hosts: BTreeSet::new(),
             cleaning_held: BTreeSet::new(),
         }));
         Self { provider, site, knobs }
@@ -128,6 +130,11 @@ impl Hardware {
     /// Hosts are provisioned with this image, but no Node ever joins.
     pub fn never_boot(&self, image: &str) {
         lock(&self.knobs).broken_images.insert(image.to_owned());
+    }
+
+    /// This host is provisioned and cleaned with no error, but no Node ever joins from it.
+    pub fn never_boot_on(&self, host: &str) {
+        lock(&self.knobs).broken_hosts.insert(host.to_owned());
     }
 
     /// While this is set, Machines claim hosts but none finishes provisioning.
@@ -234,6 +241,7 @@ impl Hardware {
         self.enter(state, Stage::Provisioned, machine)?;
         if let Some(owner) = state.get(MACHINE, name)
             && !knobs.broken_images.contains(self.provider.image(machine))
+            && self.host_of(state, name).is_none_or(|host| !knobs.broken_hosts.contains(host.name()))
         {
             kubelet::join(site, owner, &id)?;
         }

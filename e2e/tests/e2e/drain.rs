@@ -4,6 +4,8 @@ use anyhow::ensure;
 use e2e::kinds::{DISRUPTION_BUDGET, MACHINE, NODE, POD, REPLICA_SET};
 use e2e::{ClusterSpec, PoolSpec, Result, Scenario, Site, State, json, scenario, stand_in};
 
+use crate::cli::shell::Shell;
+
 pub fn scenarios() -> Vec<Scenario> {
     vec![scenario!(a_hold_evicts_nothing_and_a_blocked_drain_stalls)]
 }
@@ -33,9 +35,14 @@ fn a_hold_evicts_nothing_and_a_blocked_drain_stalls(site: &Site) -> Result<()> {
     site.wait("the budget blocks a drain", |state| {
         state.all(MACHINE).any(|machine| machine.condition("Deleting").to_string().contains("disruption budget db"))
     })?;
+    let names_both = |text: &str| text.contains("/db-") && text.contains("disruption budget db");
+    let status = Shell::of(site)?.ok("capi-pacer status")?.split_whitespace().collect::<Vec<_>>().join(" ");
+    ensure!(names_both(&status), "{status}");
+    let progress = Shell::of(site)?.run("capi-pacer wait --timeout 0")?.stderr;
+    ensure!(names_both(&progress), "{progress}");
     pool.set("deadline", "1s")?;
     let stall = pool.wait_condition("RolloutStalled", "MachineStuck")?;
-    ensure!(stall.contains(&pool.wait_deleting(1)?[0]) && stall.contains("drain"), "{stall}");
+    ensure!(stall.contains(&pool.wait_deleting(1)?[0]) && stall.contains("drain") && names_both(&stall), "{stall}");
     pool.unset("deadline")?;
     let eased = site.mark("the budget is eased")?;
     keep(1)?;

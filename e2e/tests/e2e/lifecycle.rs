@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, ensure};
-use e2e::kinds::{CLUSTER, CLUSTER_ROLE, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, SET, WEBHOOKS};
+use e2e::kinds::{CLUSTER, CLUSTER_ROLE, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, RECORD, SET, WEBHOOKS};
 use e2e::stand_in::Metal3;
 use e2e::{
     Api, ClusterSpec, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup, Site, eventually,
@@ -11,6 +11,8 @@ use e2e::{
 };
 
 use crate::cleanup::{assert_no_trace, cleanup};
+use crate::cli::shell::Shell;
+use crate::history::{history, names};
 
 const BACKSTOP: &str = "capi-pacer-backstop";
 
@@ -33,6 +35,7 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
     let (_, [workers, late, blinking]) = site.start(ClusterSpec::default(), specs())?;
     blinking.set_image("b")?;
     eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
+    let old = workers.machines();
     let held = workers.hold_after_one_replacement("b")?;
     late.hold()?;
 
@@ -65,9 +68,13 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
     let pod = there.addon.run_pod()?;
     let destination = format!("--to-kubeconfig={}", second.kubeconfig().display());
     clusterctl.run(&["move", "--namespace", site.namespace(), &destination])?;
-    let played = arrives_held_and_finishes(&target, &moved, &machines).and_then(|()| {
+    let played = arrives_held_and_finishes(&target, &moved, &machines, &old).and_then(|()| {
         drop(pod);
-        leaves_nothing_behind(&target, || there.run(&["delete", "--addon", "pacer"]), &moved[1])
+        leaves_nothing_behind(&target, || there.run(&["delete", "--addon", "pacer"]), &moved[1])?;
+        // The history outlasts us, unless its CRD is deleted too.
+        ensure!(Shell::of(&target)?.ok("capi-pacer cleanup --dry-run")?.contains("The history stays"));
+        second.clusterctl_init(Some("elsewhere"))?.run(&["delete", "--addon", "pacer", "--include-crd"])?;
+        eventually("the records are gone", || target.api().list(RECORD).err().context("they are served")).map(drop)
     });
     played.inspect_err(|_| second.keep_logs()).with_context(|| format!("after the move:\n{}", target.history()))
 }
@@ -132,7 +139,12 @@ fn wake_until_the_backstop_denies(site: &Site, pool: &Pool) -> Result<()> {
     })
 }
 
-fn arrives_held_and_finishes(site: &Site, pools: &[Pool; 3], machines: &[Vec<String>; 3]) -> Result<()> {
+fn arrives_held_and_finishes(
+    site: &Site,
+    pools: &[Pool; 3],
+    machines: &[Vec<String>; 3],
+    old: &[String],
+) -> Result<()> {
     for (pool, machines) in pools.iter().zip(machines) {
         pool.wait_serving(machines.len())?;
         pool.wait_held(if pool.name == "blinking" { "AwaitingApproval" } else { "HeldByOperator" })?;
@@ -147,6 +159,16 @@ fn arrives_held_and_finishes(site: &Site, pools: &[Pool; 3], machines: &[Vec<Str
     let rest = workers.during(released..);
     assert_eq!((rest.deleted.len(), rest.most_down), (1, 1));
     late.during(released..).untouched()?;
+
+    // One rebuild was before the move, and one after.
+    let is_ours = |rollout: &Object| rollout["pool"] == "workers" && rollout["outcome"] == "Finished";
+    let rollout =
+        history(&Shell::of(site)?, |all| all.iter().any(is_ours))?.into_iter().find(is_ours).context("it is gone")?;
+    assert_eq!(
+        (names(&rollout, "old"), names(&rollout, "new")),
+        (old.iter().cloned().collect(), workers.machines().into_iter().collect())
+    );
+    ensure!(rollout.items("/rebuilds").iter().all(|rebuild| rebuild["outcome"] == "Serving"), "{}", rollout.0);
     site.history().keeps_strict_surge()
 }
 

@@ -74,6 +74,21 @@ fn every_panel_has_data_and_every_alert_sees_its_fault(site: &Site) -> Result<()
     assert!(queries.len() > 10, "{queries:?}");
     queries.iter().try_for_each(|query| has_data(query))?;
 
+    alerts("HoldForgotten", r#"pool="workers""#)?;
+    alerts("RolloutForgotten", r#"pool="workers""#)?;
+    pool.set("canary", "1")?;
+    alerts("ApprovalDue", r#"pool="workers""#)?;
+    pool.unset("canary")?;
+    site.hardware.never_boot("never");
+    other.scale(1)?;
+    other.wait_whole()?;
+    ["max-failures", "deadline"]
+        .into_iter()
+        .zip(["1", "1s"])
+        .try_for_each(|(key, value)| other.set(key, value).map(drop))?;
+    other.set_image("never")?;
+    alerts("Halted", r#"pool="other""#)?;
+    other.scale(0)?;
     other.set("soak", "30")?;
     alerts("InvalidSetting", r#"pool="other""#)?;
     site.hardware.hold_cleaning(&pool.machines_on("a")[0]);

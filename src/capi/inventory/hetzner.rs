@@ -4,7 +4,7 @@ use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Requirement
 
 use super::{GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
 use crate::capi::kind::{CLUSTER_LABEL, Kind};
-use crate::capi::object::{Decoded, Object};
+use crate::capi::object::{Decoded, Object, bounded};
 
 /// A host's disks must fit the machine's RAID setting. We say that as one more label to select by.
 const DISKS: &str = "(rootDeviceHints)";
@@ -58,6 +58,8 @@ impl Inventory for Hetzner {
             (error_stays && object.text("spec.status.errorMessage")?.is_some(), HostFault::InError),
             (disks == "unset", HostFault::NoDiskHints),
         ]));
+        let is_reboot = object.text("spec.status.errorType")?.is_some_and(|error| error.ends_with("reboot triggered"));
+        host.error = object.text("spec.status.errorMessage")?.filter(|_| !is_reboot).as_deref().map(bounded);
         host.phase = match object.text("spec.status.provisioningState")?.as_deref() {
             None => HostPhase::Available,
             Some("provisioned") => HostPhase::Provisioned,

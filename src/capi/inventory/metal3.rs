@@ -5,7 +5,7 @@ use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Selector};
 
 use super::{GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
 use crate::capi::kind::{CLUSTER_LABEL, Kind};
-use crate::capi::object::{Decoded, Object};
+use crate::capi::object::{Decoded, Object, bounded};
 
 const REUSE_LABEL: &str = "infrastructure.cluster.x-k8s.io/node-reuse";
 /// Deprovisioning clears an error if it gets anywhere. With any other, such as a dead BMC's, it may not.
@@ -60,6 +60,7 @@ impl Inventory for Metal3 {
                 (is_adopted, HostFault::ExternallyProvisioned),
                 (has("baremetalhost.metal3.io/detached"), HostFault::Detached),
             ])),
+            error: object.text("status.errorMessage")?.as_deref().map(bounded),
             phase: match state.as_deref() {
                 Some("available" | "ready") => HostPhase::Available,
                 Some("provisioning") => HostPhase::Provisioning,

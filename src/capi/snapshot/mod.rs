@@ -133,6 +133,7 @@ impl Builder<'_> {
 
     fn set(&mut self, family: &mut Family, pool: &Pool, view: views::set::View) -> MachineSet {
         let views::set::View { mut set, infrastructure, bootstrap, .. } = view;
+        set.made_from = [&infrastructure].into_iter().chain(&bootstrap).map(ToString::to_string).collect();
         let (namespace, template) = (family.namespace, &mut set.template);
         let found = self.referenced(namespace, &infrastructure, template);
         match self.providers.claim(&infrastructure.kind, found, format!("md-{}", pool.name)) {

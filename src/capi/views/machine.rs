@@ -5,13 +5,16 @@ use pacer_core::names;
 use serde::{Deserialize, Serialize};
 
 use crate::capi::kind::{CONTROL_PLANE_LABEL, SET_LABEL};
-use crate::capi::object::{Condition, Conditions, Decoded, Object};
+use crate::capi::object::{Condition, Conditions, Decoded, Object, bounded};
 
 const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
 const CHECK: &str = "HealthCheckSucceeded";
 const PENDING_HOOKS: &str = "runtime.cluster.x-k8s.io/pending-hooks";
 const PAST_THE_DRAIN: [&str; 4] =
     ["WaitingForInfrastructureDeletion", "WaitingForBootstrapDeletion", "DeletingNode", "DeletionCompleted"];
+/// The reasons of `Deleting` whose messages name Pods, budgets, hooks or volumes.
+const WAITS: [&str; 4] =
+    ["WaitingForPreDrainHook", "DrainingNode", "WaitingForVolumeDetach", "WaitingForPreTerminateHook"];
 /// Other reasons, such as a lost connection to the workload cluster, say nothing of the Node.
 const NODE_IS_DOWN: [&str; 3] = ["NodeNotReady", "NodeReadyUnknown", "NodeDeleted"];
 /// The Node conditions that a Machine's `NodeHealthy` sums up. A health check may watch others too.
@@ -62,6 +65,10 @@ pub fn read(object: &Object) -> Decoded<View> {
             || provider_id.is_some()
             || object.or_default("status.initialization.infrastructureProvisioned")?,
         drained: conditions.get("Deleting").is_some_and(|deleting| PAST_THE_DRAIN.contains(&&*deleting.reason)),
+        blocked_by: conditions
+            .get("Deleting")
+            .filter(|deleting| WAITS.contains(&&*deleting.reason))
+            .map(|deleting| bounded(&deleting.message)),
         updating_in_place: object.annotation(UPDATE_IN_PROGRESS).is_some() || hooks.any(|hook| hook == "UpdateMachine"),
         node,
         node_name,

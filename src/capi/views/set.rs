@@ -1,5 +1,6 @@
 //! A MachineSet.
 
+use pacer_core::failures::Failures;
 use pacer_core::marks::Marks;
 use pacer_core::model::{DeletionOrder, MachineSet, Template};
 use pacer_core::names;
@@ -33,6 +34,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         replicas: if object.deleting_since().is_some() { 0 } else { object.require("spec.replicas")? },
         marks: Marks::read(|key| object.annotation(key)),
         removed: Removed::read(object.annotation(names::REMOVED)),
+        failures: Failures::read(object.annotation(names::FAILURES)),
         enabled: names::is_enabled(object.annotation(names::ENABLED)),
         paused: object.is_paused_by_annotation(),
         moves_machines: object.annotation(names::MOVE_MACHINES).is_some_and(|target| !target.is_empty()),

@@ -23,6 +23,7 @@ use super::connection::{self, Connection};
 use super::output::{Output, remark};
 use super::sight::Sight;
 use crate::capi::call::{CallError, call};
+use crate::capi::rollout_record;
 
 /// Cluster API may copy an annotation back from a stale cache, so we look again until none is left.
 const PASSES: u32 = 10;
@@ -52,6 +53,8 @@ struct Findings {
     forgiven: Vec<String>,
     marked: Vec<Found>,
     leftovers: Vec<Found>,
+    /// How many `RolloutRecord`s there are. They stay.
+    records: u32,
     #[serde(skip)]
     kept: Option<&'static str>,
 }
@@ -128,11 +131,14 @@ impl Findings {
                 .await?
                 .ok_or("The add-on is still installed, so its own objects stay."),
         };
-        let site = Sight::read(connection).await?.site;
+        let (site, mut records) = (Sight::read(connection).await?.site, 0);
+        // With no CRD there are none, and one who may not list them cannot delete them either.
+        drop(rollout_record::list(&connection.client, connection.namespace.as_deref(), "", |_| records += 1).await);
         Ok(Self {
             rollouts: survey::rollouts(&site),
             forgiven: survey::forgiven(&site),
             marked: survey::marked(connection).await?,
+            records,
             kept: leftovers.as_ref().err().copied(),
             leftovers: leftovers.unwrap_or_default(),
         })
@@ -167,6 +173,11 @@ impl fmt::Display for Findings {
             writeln!(f, "These will be deleted:")?;
         }
         self.leftovers.iter().try_for_each(|leftover| writeln!(f, "  {leftover}"))?;
+        if self.records > 0 {
+            let records = counted(self.records, "RolloutRecord");
+            writeln!(f, "The history stays, as {records}. Each goes with its Cluster, and all go with:")?;
+            writeln!(f, "  kubectl delete crd rolloutrecords.capi-pacer.io")?;
+        }
         self.kept.iter().try_for_each(|why| writeln!(f, "{why}"))
     }
 }

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use super::document::{Fate, Lane, Plan};
 use super::render::render;
 use super::words::{approvals, edit, failures, headline, other_objects, remarks, verdict};
+use crate::cli::markdown::escaped;
 
 /// GitHub takes a comment of up to 65,536 characters. Each of the two parts gets this many bytes.
 const MOST_BYTES: usize = 30_000;
@@ -48,17 +49,6 @@ fn row(lane: &Lane) -> String {
     let mut why: Vec<_> = remarks(lane).chain(fields.by_ref().take(MOST_FIELDS)).map(|text| escaped(&text)).collect();
     why.extend(Some(fields.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
     format!("| {} | {} | {} | {} |", escaped(&lane.home()), escaped(&lane.label), headline(lane), why.join("<br>"))
-}
-
-/// Text that formats nothing, links nowhere and mentions nobody.
-fn escaped(text: &str) -> String {
-    let mut shown = String::new();
-    for c in text.chars() {
-        shown.extend("\\`*_[]<>&|~#$".contains(c).then_some('\\'));
-        shown.push(c);
-    }
-    // An empty comment parts the text, and is not shown.
-    ["@", "#", ":/", "www"].iter().fold(shown, |text, start| text.replace(start, &format!("{start}<!---->")))
 }
 
 fn cut(lines: impl Iterator<Item = String>) -> String {

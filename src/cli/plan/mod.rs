@@ -36,6 +36,7 @@ use self::document::Findings;
 use self::prune::Prune;
 use super::exit::Exit;
 use super::output::{self, Output};
+use super::own_times::Learnt;
 use super::{connection, times};
 use crate::capi::Store;
 use crate::manifests::{self, Server};
@@ -117,14 +118,18 @@ impl Plan {
     pub async fn run(self) -> Result<Exit> {
         let mut inputs = manifests::read(&self.files, self.recursive)?;
         let namespace = self.connection.named_namespace()?;
-        let present = if self.offline {
-            offline::read(&mut inputs, namespace)?
-        } else {
-            live::read(&self.connection.connect().await?, namespace.is_some(), &mut inputs).await?
+        let connection = if self.offline { None } else { Some(self.connection.connect().await?) };
+        let present = match &connection {
+            Some(connection) => live::read(connection, namespace.is_some(), &mut inputs).await?,
+            None => offline::read(&mut inputs, namespace)?,
         };
         let start = self.start.unwrap_or_else(Timestamp::now);
         let mut proposal = proposal::propose(present, &inputs, self.prune, start)?;
         proposal.site.max_rebuilds = Some(self.max_rebuilds).filter(|limit| *limit > 0);
+        if let Some(connection) = &connection {
+            let learnt = Learnt::read(connection, &proposal.site, 0..proposal.site.clusters.len()).await;
+            proposal.own_times = learnt.teach(&mut proposal.site, self.times);
+        }
         let (plan, zone) = (report::plan(proposal, self.times, start), TimeZone::system());
         let plan = if self.machines { plan } else { plan.without_machines() };
         if let Some(file) = &self.svg {

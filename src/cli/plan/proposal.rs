@@ -35,6 +35,8 @@ pub struct Proposal {
     pub versions: Vec<BTreeMap<u64, String>>,
     pub objects: Vec<OtherObject>,
     pub findings: Findings,
+    /// A note for each pool that goes by its own times.
+    pub own_times: BTreeMap<(usize, usize), String>,
 }
 
 struct Comparison<'a> {

@@ -70,6 +70,7 @@ fn action_and_object(site: &Site, step: &Step, count: u32) -> (String, String) {
         Step::Unset(object, key) => (format!("mend or remove {key} on"), name(object)),
         Step::Enable(id) => (format!("set {ENABLED}: \"true\" on"), pool(id)),
         Step::Unpause(object) => ("unpause".to_owned(), name(object)),
+        Step::Resume(id) => ("resume".to_owned(), pool(id)),
         Step::EndStalls(cluster) => ("end the stall in".to_owned(), name(&Object::Cluster(*cluster))),
         Step::RollingUpdate(id) => ("use the strategy RollingUpdate on".to_owned(), pool(id)),
         Step::MendMachines(_, broken) => ("repair".to_owned(), some_of(broken)),

@@ -4,10 +4,10 @@ use anstyle::Style;
 use jiff::tz::TimeZone;
 use unicode_width::UnicodeWidthStr;
 
-use super::axis::Axis;
 use super::document::{Lane, Outcome, Plan};
 use super::words::{COMPARED, approvals, comparison, edit, failures, headline, lasted, other_objects, remarks};
 use super::words::{sources, verdict, waits_for};
+use crate::cli::axis::Axis;
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, WIDTH};
 
 /// The column at which the timeline starts.

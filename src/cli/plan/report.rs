@@ -20,6 +20,8 @@ use crate::cli::page::harmless;
 use crate::cli::times::{Flags, Times, whole_second};
 use crate::cli::working::working;
 
+/// The notes on more pools than this would bury the others.
+const MOST_OWN_TIMES: usize = 10;
 /// A shorter pause is the controllers handing over, and no wait worth showing.
 const BLINK: SignedDuration = SignedDuration::from_secs(5);
 
@@ -41,6 +43,9 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
     };
     problems::of_settings(site, &paced, &mut findings);
     findings.notes.extend(notes(site, &paced));
+    let moves = |pool| paced.lane(Group::Pool(pool)).is_some_and(|lane| lane.active.is_some());
+    let own_times = proposal.own_times.iter().filter(|(pool, _)| moves(**pool));
+    findings.notes.extend(own_times.map(|(_, note)| note.clone()).take(MOST_OWN_TIMES));
     for sentences in [&mut findings.notes, &mut findings.doubts] {
         let mut seen = BTreeSet::new();
         *sentences = sentences.iter().map(|text| harmless(text)).filter(|text| seen.insert(text.clone())).collect();

@@ -1,43 +1,19 @@
-//! The plan document as a picture for a change ticket. It has no script, style sheet or link, and
-//! all text goes through [`Picture::text`].
+//! The plan document as a picture.
 
 use jiff::tz::TimeZone;
 use pacer_core::text::some_of;
-use unicode_width::UnicodeWidthStr;
 
-use super::axis::Axis;
 use super::document::{Lane, Outcome, Plan};
 use super::words::{COMPARED, approvals, clock, comparison, edit, failures, headline, other_objects, remarks};
 use super::words::{sources, verdict, waits_for};
+use crate::cli::axis::Axis;
+use crate::cli::picture::{
+    ALONE, BAD, CHARACTER, CHART, COLUMN, CONTROL_PLANE, DOWN, FAINT, INK, LINE, MARGIN, Picture, ROW, RULE, WIDTH,
+    WORKERS,
+};
 
-const WIDTH: usize = 960;
-const MARGIN: usize = 28;
-/// Where the timeline starts.
-const CHART: usize = 190;
-/// The width of a column of the key, and of the figures.
-const COLUMN: usize = 190;
-const ROW: usize = 30;
-const LINE: usize = 20;
-/// A generous width for one character.
-const CHARACTER: usize = 8;
 /// The height of a graph of the workers that are down.
 const GRAPH: usize = 44;
-
-const INK: &str = "#1f2933";
-const FAINT: &str = "#616e7c";
-const RULE: &str = "#e4e7eb";
-const WORKERS: &str = "#2f74c0";
-const CONTROL_PLANE: &str = "#6b54b3";
-const DOWN: &str = "#d9822b";
-const ALONE: &str = "#9aa5b1";
-const BAD: &str = "#c62f2f";
-
-#[derive(Default)]
-struct Picture {
-    shapes: Vec<String>,
-    /// How far down it has been drawn.
-    y: usize,
-}
 
 pub fn draw(plan: &Plan, zone: &TimeZone) -> String {
     let mut picture = Picture { y: 42, ..Picture::default() };
@@ -58,83 +34,29 @@ pub fn draw(plan: &Plan, zone: &TimeZone) -> String {
         picture.figures(plan);
     }
     picture.details(plan, zone);
-    let (height, shapes) = (picture.y + MARGIN, picture.shapes.join("\n"));
-    format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, 'DejaVu Sans', sans-serif" font-size="13">
-<title>Rollout forecast</title>
-<rect width="{WIDTH}" height="{height}" fill="white"/>
-{shapes}
-</svg>
-"#
-    )
+    picture.finish("Rollout forecast")
 }
 
 impl Picture {
-    fn text(&mut self, (x, y): (usize, usize), colour: &str, look: &str, text: &str) {
-        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        let look = format!(r#"x="{x}" y="{y}" fill="{colour}" {look}"#);
-        self.shapes.push(format!("<text {}>{text}</text>", look.trim_end()));
-    }
-
-    fn rectangle(&mut self, (x, y): (usize, usize), (width, height): (usize, usize), colour: &str) {
-        self.shapes.push(format!(r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{colour}"/>"#));
-    }
-
-    fn paragraph(&mut self, x: usize, colour: &str, text: &str) {
-        let room = (WIDTH - MARGIN - x) / (CHARACTER - 1);
-        let mut lines = Vec::<String>::new();
-        for word in text.split(' ') {
-            match lines.last_mut().filter(|line| line.width() + word.width() < room) {
-                Some(line) => line.extend([" ", word]),
-                None => lines.push(word.to_owned()),
-            }
-        }
-        for line in lines {
-            self.y += LINE;
-            self.text((x, self.y), colour, "", &line);
-        }
-    }
-
-    /// In the left column, on the next line. A long one keeps its end, which tells pools apart.
-    fn label(&mut self, y: usize, colour: &str, label: &str) {
-        let excess = label.chars().count().saturating_sub((CHART - MARGIN) / CHARACTER);
-        let short = if excess == 0 {
-            label.to_owned()
-        } else {
-            ['…'].into_iter().chain(label.chars().skip(excess + 1)).collect()
-        };
-        self.text((MARGIN, y), colour, "", &short);
-    }
-
     fn chart(&mut self, plan: &Plan, axis: &Axis, names_clusters: bool) {
-        self.y += 44;
-        let (top, behind, mut home) = (self.y, std::mem::take(&mut self.shapes), String::new());
-        for lane in plan.lanes.iter().filter(|lane| lane.moves()) {
-            if names_clusters && std::mem::replace(&mut home, lane.home()) != home {
-                self.paragraph(MARGIN, FAINT, &home);
+        self.over_axis(axis, |picture| {
+            let mut home = String::new();
+            for lane in plan.lanes.iter().filter(|lane| lane.moves()) {
+                if names_clusters && std::mem::replace(&mut home, lane.home()) != home {
+                    picture.paragraph(MARGIN, FAINT, &home);
+                }
+                picture.bar(plan, lane, axis);
             }
-            self.bar(plan, lane, axis);
-        }
-        self.y += 8;
-        let most = plan.paced.most_down.max(plan.cluster_api_alone.most_down).max(1);
-        self.graph("Workers down", &plan.paced, most, DOWN, axis);
-        self.graph("Cluster API alone", &plan.cluster_api_alone, most, ALONE, axis);
-        let bars = std::mem::replace(&mut self.shapes, behind);
-        for (position, label) in axis.ticks(9) {
-            self.rectangle((CHART + position, top - 4), (1, self.y - top + 8), RULE);
-            self.text((CHART + position, top - 10), FAINT, r#"font-size="11" text-anchor="middle""#, &label);
-        }
-        self.shapes.extend(bars);
-        self.y += 26;
-        let key = [
+            picture.y += 8;
+            let most = plan.paced.most_down.max(plan.cluster_api_alone.most_down).max(1);
+            picture.graph("Workers down", &plan.paced, most, DOWN, axis);
+            picture.graph("Cluster API alone", &plan.cluster_api_alone, most, ALONE, axis);
+        });
+        self.key(&[
             (CONTROL_PLANE, "control plane rebuilding"),
             (WORKERS, "workers rebuilding"),
             (RULE, "waiting, and for what"),
-        ];
-        for (x, (colour, meaning)) in (CHART..).step_by(COLUMN).zip(key) {
-            self.rectangle((x, self.y - 10), (12, 12), colour);
-            self.text((x + 18, self.y), FAINT, r#"font-size="11""#, meaning);
-        }
+        ]);
         if !plan.approvals.is_empty() {
             self.diamond(CHART + 3 * COLUMN + 6, self.y - 4);
             self.text((CHART + 3 * COLUMN + 18, self.y), FAINT, r#"font-size="11""#, "approval");

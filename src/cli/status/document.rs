@@ -68,6 +68,8 @@ pub struct Pool {
     pub own_message: Option<String>,
     pub since: Option<Timestamp>,
     pub command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume_command: Option<String>,
     /// Every closed gate, while it is held or stalled.
     pub gates: Vec<Gate>,
     pub revision: Option<u64>,
@@ -142,6 +144,9 @@ pub struct Machine {
     /// Coarser than `state`.
     pub stage: Stage,
     pub since: Option<Timestamp>,
+    /// What blocks its drain, and its host's error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -8,6 +8,8 @@ use pacer_core::forecast::{MOST_MACHINES, Pacing, forecast_with_topologies};
 use pacer_core::model::{Cluster, ClusterKey, Pool, Site, count};
 
 use super::document::{Estimate, Status};
+use crate::cli::connection::Connection;
+use crate::cli::own_times::Learnt;
 use crate::cli::times::{Flags, Times, whole_second};
 
 /// A forecast of more rebuilds than this would take longer than reading the cluster did.
@@ -16,6 +18,7 @@ const MOST_AT_ONCE: u64 = 200;
 /// Made anew only when the site changes, so that a watch that has nothing to tell stays quiet.
 #[derive(Default)]
 pub struct Estimates {
+    learnt: Learnt,
     site: Site,
     known: Known,
     /// A long forecast. Until it ends, the last is shown.
@@ -25,6 +28,14 @@ pub struct Estimates {
 type Known = BTreeMap<ClusterKey, Estimate>;
 
 impl Estimates {
+    /// With the times of the pools that roll, if an estimate will be made.
+    pub async fn of(connection: &Connection, site: &Site, may_run_on: bool) -> Self {
+        let is_wanted = may_run_on || rebuilds_left(site) <= MOST_AT_ONCE;
+        let rolling = (0..site.clusters.len())
+            .filter(|&index| is_wanted && site.clusters[index].pools.iter().any(Pool::is_rolling));
+        Self { learnt: Learnt::read(connection, site, rolling).await, ..Self::default() }
+    }
+
     /// Never waits for a long forecast. That is only made if `may_run_on`, for a later call to show.
     pub fn add_to(&mut self, status: &mut Status, site: &Site, now: Timestamp, may_run_on: bool) {
         if let Some(ended) = self.running.take_if(|running| running.is_finished()) {
@@ -33,7 +44,8 @@ impl Estimates {
         let is_long = rebuilds_left(site) > MOST_AT_ONCE;
         if self.running.is_none() && self.site != *site && (may_run_on || !is_long) {
             self.site = site.clone();
-            let site = site.clone();
+            let mut site = site.clone();
+            self.learnt.teach(&mut site, Flags::default());
             let estimate = move || {
                 let all = site.clusters.iter().zip(estimates(&site, now));
                 all.filter_map(|(cluster, estimate)| Some((cluster.key(), estimate?))).collect()

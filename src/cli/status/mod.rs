@@ -9,11 +9,9 @@ mod survey;
 
 use std::io::{IsTerminal, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::Api;
 use terminal_size::{Height, terminal_size};
 
 use self::estimate::Estimates;
@@ -23,7 +21,6 @@ use super::connection::{self, Connection};
 use super::output::{self, Format, Output};
 use super::page::DIM;
 use super::sight::{Follower, Sight};
-use crate::capi::call::call;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -47,20 +44,20 @@ impl Status {
         let connection = self.connection.connect().await?;
         let question =
             Question { pool: self.pool.as_deref(), place: connection.place(), invocation: &connection.invocation };
-        require_namespace(&connection).await?;
+        connection.require_namespace().await?;
         if self.watch {
             return self.follow(&connection, &question).await;
         }
         let (sight, now) = (Sight::read(&connection).await?, Timestamp::now());
         let mut status = document::Status::of(&sight, &question, now)?;
-        Estimates::default().add_to(&mut status, &sight.site, now, false);
+        Estimates::of(&connection, &sight.site, false).await.add_to(&mut status, &sight.site, now, false);
         self.output.print(&status, || render(&status, &question.place, now).join("\n"))
     }
 
     async fn follow(&self, connection: &Connection, question: &Question<'_>) -> Result<()> {
         let can_redraw = std::io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let (mut follower, mut shown) = (Follower::start(connection).await?, None);
-        let mut estimates = Estimates::default();
+        let mut estimates = Estimates::of(connection, &follower.sight.site, true).await;
         loop {
             let now = Timestamp::now();
             let mut status = document::Status::of(&follower.sight, question, now)?;
@@ -77,14 +74,6 @@ impl Status {
             follower.advance().await?;
         }
     }
-}
-
-/// A slip in `-n` must not pass for a site with nothing to do. Not every reader may ask, though.
-async fn require_namespace(connection: &Connection) -> Result<()> {
-    let Some(name) = &connection.namespace else { return Ok(()) };
-    let found = call(Api::<Namespace>::all(connection.client.clone()).get_metadata_opt(name)).await;
-    ensure!(!matches!(found, Ok(None)), "namespace {name} does not exist");
-    Ok(())
 }
 
 /// Paints over the last frame. No mode of the terminal outlasts a frame, so Ctrl-C needs no handler.

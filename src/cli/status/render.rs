@@ -134,17 +134,16 @@ impl Renderer {
             // The control plane has its own lines, and so has each hold.
             let repeats = message.starts_with("Held by ") || (shows_control_plane && is(Reason::ControlPlaneBusy));
             // The manager's own command knows neither this plugin's name nor the user's context.
-            let message = message
-                .rsplit_once(" capi-pacer approve ")
-                .filter(|_| is(Reason::AwaitingApproval))
-                .map_or(&**message, |(before, _)| before);
+            let commands = [(Reason::AwaitingApproval, &pool.command), (Reason::Halted, &pool.resume_command)];
+            let command = commands.into_iter().find_map(|(gate, command)| command.as_ref().filter(|_| is(gate)));
+            let message = command.and(message.rsplit_once(" capi-pacer ")).map_or(&**message, |(before, _)| before);
             match (is_headline, repeats) {
                 (true, true) => {}
                 (true, false) => _ = self.page.line(DETAIL).text(PLAIN, message),
                 (false, true) => _ = self.page.line(DETAIL).text(PLAIN, &format!("Also {reason}.")),
                 (false, false) => _ = self.page.line(DETAIL).text(PLAIN, &format!("Also {reason}: {message}")),
             }
-            if let Some(command) = pool.command.as_ref().filter(|_| is(Reason::AwaitingApproval)) {
+            if let Some(command) = command {
                 self.page.line(DETAIL).command(command);
             }
         }
@@ -189,6 +188,7 @@ impl Renderer {
             let page = self.page.line(DETAIL).text(style, label);
             page.tab((DETAIL + 23).saturating_sub(age.len())).text(PLAIN, &age);
             page.tab(DETAIL + 25).text(PLAIN, &format!("{}{host}", machine.name));
+            machine.cause.iter().for_each(|cause| _ = self.page.line(DETAIL + 2).text(WAITING, &format!("{cause}.")));
         }
         self.more(machines.len());
     }

@@ -28,7 +28,7 @@ pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings, manager: Manager)
     let held = pool
         .held
         .as_ref()
-        .filter(|held| paced && held.is_true)
+        .filter(|held| paced && held.is_true && !is_resumed(held, pool, settings))
         .and_then(|held| Explanation::of_gates(held, pool, settings));
     let stalled = pool.stalled.as_ref().filter(|stalled| paced && stalled.is_true);
 
@@ -57,7 +57,7 @@ pub fn of(cluster: &Cluster, pool: &Pool, settings: &Settings, manager: Manager)
         // An invalid setting is reported even at rest.
         let mistake = held.unwrap_or_default();
         (if is_whole { State::UpToDate } else { State::Converging }, mistake)
-    } else if let Some(stalled) = stalled {
+    } else if let Some(stalled) = stalled.filter(|stalled| !is_resumed(stalled, pool, settings)) {
         let (reason, message) = (Some(plain(&stalled.reason)), Some(harmless(&stalled.message)));
         (State::Stalled, Explanation { reason, message, since: Some(stalled.since), ..held.unwrap_or_default() })
     } else if let Some(held) = held {
@@ -76,6 +76,14 @@ pub fn updated(cluster: &Cluster, pool: &Pool) -> u32 {
     }
     let is_new = |set| pool.new_set().is_some_and(|new| std::ptr::eq(new, set));
     count(cluster.states(pool).filter(|(set, _, state)| is_new(*set) && *state == model::State::Serving))
+}
+
+/// An annotation changes no generation, so the conditions can outlive a resume.
+fn is_resumed(shown: &Condition, pool: &Pool, settings: &Settings) -> bool {
+    let is_over = |new: &model::MachineSet| {
+        new.failures.failed.is_empty() || settings.resumed == Some(new.failures.halt_number())
+    };
+    Reason::named(&shown.reason) == Some(Reason::Halted) && pool.new_set().is_some_and(is_over)
 }
 
 fn is_between_versions(cluster: &Cluster, pool: &Pool) -> bool {

@@ -156,12 +156,11 @@ impl Survey<'_> {
         let servers = if pool.is_enabled() { servers } else { &unpaced };
         let revision = pool.new_set().map(|set| set.revision);
         let (state, why) = state::of(self.cluster, pool, &defaults.for_pool(pool), self.sight.manager);
-        let awaits_approval =
-            why.gates.iter().any(|gate| Reason::named(&gate.reason) == Some(Reason::AwaitingApproval));
-        let command = revision.filter(|_| awaits_approval).map(|revision| {
-            self.invocation
-                .command(&["approve", &pool.name, &format!("--revision={revision}")], &self.cluster.namespace)
-        });
+        let is_closed = |reason| why.gates.iter().any(|gate| Reason::named(&gate.reason) == Some(reason));
+        let command = |words: &[&str]| self.invocation.command(words, &self.cluster.namespace);
+        let approve = revision.filter(|_| is_closed(Reason::AwaitingApproval));
+        let approve = approve.map(|revision| command(&["approve", &pool.name, &format!("--revision={revision}")]));
+        let resume_command = is_closed(Reason::Halted).then(|| command(&["resume", &pool.name]));
         // The last old Machine may be gone while its replacement is still built.
         let mut old: Vec<_> = pool.old_sets().iter().filter(|set| !set.machines.is_empty()).collect();
         old.extend(pool.old_sets().last().filter(|_| pool.is_rolling() && !pool.has_old()));
@@ -176,7 +175,8 @@ impl Survey<'_> {
             own_message: why.message,
             reason: why.reason,
             since: why.since,
-            command,
+            command: approve,
+            resume_command,
             gates: why.gates,
             revision,
             version: pool.version.as_deref().map(plain),
@@ -213,6 +213,7 @@ impl Survey<'_> {
             state,
             stage: state.into(),
             since: machine.since(state),
+            cause: machine.cause(&self.sight.site.hosts),
         };
         let mut machines: Vec<_> = all.filter(|(_, state)| *state != model::State::Serving).map(machine).collect();
         machines.sort_by_key(|machine| machine.since);

@@ -67,6 +67,7 @@ impl Wait {
         let (status, (exit, sentence)) = loop {
             let status = waiter.status(&follower.sight)?;
             waiter.require_clusters(&follower.sight, &status)?;
+            tell(waiter.news.of_machines(&status, &follower.sight.site, awaited));
             tell(waiter.news.of_status(&status, awaited));
             if awaited.ending(&status, &follower.sight.site).is_some() {
                 match waiter.confirm(&status).await {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pacer_core::model::{Cluster, Site, State};
 use pacer_core::plan::Reason;
 
 use super::awaited::{Awaited, name};
@@ -14,6 +15,8 @@ pub struct News {
     warnings: Vec<String>,
     /// The last line about each subject.
     told: BTreeMap<(Topic, String), String>,
+    /// The Machines that were in flight, by pool and name, each with its host.
+    in_flight: BTreeMap<(String, String), String>,
 }
 
 /// A Cluster, its control plane and a pool may all have one name.
@@ -21,6 +24,7 @@ pub struct News {
 pub enum Topic {
     ControlPlane,
     Pool,
+    Machine,
     /// Why an ending has yet to be confirmed.
     Confirmation,
 }
@@ -46,6 +50,46 @@ impl News {
         lines
     }
 
+    /// The start and the end of each rebuild, and whatever blocks it.
+    pub fn of_machines(&mut self, status: &Status, site: &Site, awaited: Awaited) -> Vec<String> {
+        let (mut lines, mut ended) = (Vec::new(), std::mem::take(&mut self.in_flight));
+        for (cluster, pool) in awaited.pools(status) {
+            for machine in pool.machines.iter().filter(|machine| machine.state.is_in_flight()) {
+                let key = (name(cluster, pool), machine.name.clone());
+                let host =
+                    machine.host.as_ref().map(|host| format!(" on {host}")).or(ended.remove(&key)).unwrap_or_default();
+                ended.remove(&key);
+                let what = match machine.state {
+                    State::UpdatingInPlace => "is being updated",
+                    state if state.is_leaving() => "is being removed",
+                    _ => "is being built",
+                };
+                let cause = machine.cause.as_ref().map(|cause| format!(" {cause}.")).unwrap_or_default();
+                lines.extend(self.about(
+                    Topic::Machine,
+                    format!("{}  {}", key.0, key.1),
+                    &format!("{what}{host}.{cause}"),
+                ));
+                self.in_flight.insert(key, host);
+            }
+        }
+        for ((pool, name), host) in ended {
+            let own = site.clusters.iter().filter(|cluster| pool.split('/').next() == Some(&cluster.namespace));
+            let what = match own.flat_map(Cluster::machines).find(|machine| machine.name == name) {
+                Some(machine) if machine.is_available() => "serves",
+                Some(_) => "is not Available",
+                None => "is gone",
+            };
+            let subject = format!("{pool}  {name}");
+            lines.push(format!(
+                "{subject}  {what}{}.",
+                if what == "is gone" { host.replacen(" on ", " from ", 1) } else { host }
+            ));
+            self.told.remove(&(Topic::Machine, subject));
+        }
+        lines
+    }
+
     /// The line, unless it was the last about this subject.
     pub fn about(&mut self, topic: Topic, subject: String, state: &str) -> Option<String> {
         let line = format!("{subject}  {state}");
@@ -57,7 +101,7 @@ impl News {
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;
-    use pacer_core::model::{Cluster, ControlPlane, Pool, Site};
+    use pacer_core::model::{ControlPlane, Pool};
     use pacer_core::names::ENABLED;
 
     use super::*;

@@ -175,6 +175,9 @@ impl Search<'_> {
                     },
                 )
             }
+            (Group::Pool(pool), _, Some(Reason::Halted)) if !taken.contains_key(&Step::Resume(pool)) => {
+                Some(Step::Resume(pool))
+            }
             (Group::Pool(pool), Obstacle::OnDelete, _) => Some(Step::RollingUpdate(pool)),
             (Group::Pool(pool), _, Some(Reason::PreflightFailing)) => self.against_preflight(pool, taken),
             _ => {

@@ -22,6 +22,7 @@ pub enum Step {
     /// Mends an `enabled` that is neither true nor false. To remove it would switch pacing off.
     Enable(PoolId),
     Unpause(Object),
+    Resume(PoolId),
     /// Of all the pools of a Cluster.
     EndStalls(usize),
     RollingUpdate(PoolId),
@@ -73,6 +74,11 @@ impl Step {
                     host.labels.entry(key).or_insert_with(|| "new".to_owned());
                 }
                 site.hosts.push(host);
+            }
+            Self::Resume((cluster, pool)) => {
+                let pool = &mut site.clusters[cluster].pools[pool];
+                let number = pool.new_set().map(|new| new.failures.halt_number().to_string());
+                pool.annotations.extend(number.map(|number| (crate::names::RESUMED.to_owned(), number)));
             }
             Self::DeleteFirst((cluster, pool)) => {
                 let annotations = &mut site.clusters[cluster].pools[pool].annotations;

@@ -30,6 +30,7 @@ impl World {
                 let set = set.filter(|set| set.resource_version == write.resource_version).ok_or(Conflict)?;
                 set.enabled &= !write.disable;
                 set.removed.clone_from(&write.removed);
+                set.failures.clone_from(&write.failures);
                 let replicas = write.replicas.unwrap_or(set.replicas);
                 self.store(pool, &write.name, Decision { replicas, marks: write.marks });
             }

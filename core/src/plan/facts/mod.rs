@@ -2,10 +2,12 @@
 
 mod claims;
 mod domain;
+mod failures;
 mod machine;
 mod pool;
 pub mod preflight;
 
 pub use claims::{ClaimId, Claimants, Claims, RuledOut};
+pub use domain::of as domain_of;
 pub use machine::{MachineFacts, Protection, forgiveness_ends};
 pub use pool::{PoolFacts, Role, SetFacts, settings_of};

@@ -1,10 +1,12 @@
 //! A pool as one plan sees it: its settings, its sets, and what we may do to it.
 
-use super::{ClaimId, Claims, MachineFacts, domain, preflight};
+use super::{ClaimId, Claims, MachineFacts, domain, failures, preflight};
+use crate::failures::Failures;
 use crate::model::{Cluster, Host, Machine, MachineSet, Pool, Problem, State, count};
 use crate::plan::clock::Clock;
 use crate::settings::Settings;
 
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
 pub struct PoolFacts<'a> {
     pub cluster: &'a Cluster,
     pub pool: &'a Pool,
@@ -15,6 +17,9 @@ pub struct PoolFacts<'a> {
     pub rolling: bool,
     /// Every old Machine that is left is kept, and all others are replaced. That counts as finished.
     pub has_only_kept_left: bool,
+    pub failures: Failures,
+    /// Those have reached `max-failures`.
+    pub is_halted: bool,
     /// Cluster API would create a Machine of the new set now.
     pub can_build: bool,
     /// As the pool's: the last is the new set.
@@ -81,7 +86,10 @@ impl<'a> PoolFacts<'a> {
             && pool.new_set().is_some_and(|new| !new.paused && (settings.skip.preflight || passes_preflight(new)));
         let (role, rolling, has_only_kept_left) =
             (Role::of(cluster, pool), pool.is_rolling(), has_only_kept_left(pool, &sets));
-        Self { cluster, pool, clock, settings, role, rolling, has_only_kept_left, can_build, sets }
+        let counted = sets.last().filter(|_| rolling && pool.is_enabled());
+        let failures = counted.map(|new| failures::of(pool, new, &settings, hosts, clock)).unwrap_or_default();
+        let is_halted = settings.max_failures.of(pool.replicas).is_some_and(|limit| count(&failures.failed) >= limit);
+        Self { cluster, pool, clock, settings, role, rolling, has_only_kept_left, failures, is_halted, can_build, sets }
     }
 
     /// The live Machines of its old sets.
@@ -142,6 +150,10 @@ fn has_only_kept_left(pool: &Pool, sets: &[SetFacts]) -> bool {
 }
 
 impl SetFacts<'_> {
+    pub fn has(&self, machine: &Machine) -> bool {
+        self.set.machines.as_ptr_range().contains(&std::ptr::from_ref(machine))
+    }
+
     /// Deleting ones included.
     pub fn machines(&self) -> u32 {
         count(&self.set.machines)

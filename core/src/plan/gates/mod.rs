@@ -5,6 +5,7 @@ mod canary;
 pub mod control_plane;
 mod domain;
 mod faults;
+mod halt;
 pub mod hosts;
 pub mod keep;
 mod link;
@@ -37,6 +38,7 @@ fn checks(reason: Reason) -> (Option<PoolGate>, Option<StepGate>) {
         Reason::CannotWrite => (Some(faults::cannot_write), None),
         Reason::InvalidSetting => (Some(faults::invalid_setting), None),
         Reason::CannotRead => (Some(faults::cannot_read), None),
+        Reason::Halted => (Some(halt::check), None),
         Reason::ClusterUnreachable => (Some(link::check), None),
         Reason::HeldByOperator => (Some(operator::holds), Some(operator::forgiven)),
         Reason::Kept => (None, Some(keep::check)),

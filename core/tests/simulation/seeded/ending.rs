@@ -71,6 +71,11 @@ fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
         Some(Reason::WaitingForPool) => facts.earlier_pools().any(|earlier| {
             !earlier.is_finished() && (earlier.kept() == 0 || !earlier.has_only_kept_left() || is_unready(earlier))
         }),
+        Some(Reason::Halted) => {
+            let is_own = |name: &str| name.starts_with(&facts.new.name) || pool.updates_in_place();
+            let failed = facts.new.failures.failed.iter().filter(|failure| is_own(&failure.machine));
+            count(failed) >= facts.setting("max-failures").map_or(3, |limit| limit.parse().unwrap_or(u32::MAX))
+        }
         Some(Reason::Kept) => facts.kept() > 0,
         Some(Reason::OtherDomainDown) => {
             facts.siblings().any(|other| !other.is_mended() || other.machines(|machine| !machine.is_available()) > 0)
@@ -129,7 +134,8 @@ pub fn does_no_harm(world: &World, servers: &Servers) -> Verdict {
         || all.iter().any(|facts| facts.claim().reuses_hosts);
 
     let planes = world.site.clusters.iter().filter_map(|cluster| cluster.control_plane.as_ref()?.replicas);
-    let replicas: u32 = all.iter().map(|facts| facts.pool.replicas).chain(planes).sum();
+    let hosts_of = |f: &Facts| f.pool.replicas.max(if f.pool.updates_in_place() { f.machines(|_| true) } else { 0 });
+    let replicas: u32 = all.iter().map(hosts_of).chain(planes).sum();
     let needs_spare = |facts: &Facts| {
         let deletes_first = facts.is_paced() && (facts.pool.max_unavailable > 0 || facts.setting("replace").is_some());
         facts.control_plane_is_changing() || !(facts.is_finished() || deletes_first)

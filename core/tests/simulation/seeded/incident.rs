@@ -254,6 +254,7 @@ pub fn lift_holds(world: &mut World, servers: &mut Servers, _: &mut Oracle) {
             set.machines.iter_mut().for_each(|machine| machine.annotations.clear());
         }
         pool.paused = false;
+        set(&mut pool.annotations, "max-failures", "none");
         if !pool.from_topology && pool.version.as_ref() != Some(&version) {
             world.edit(image(&world.site, id, &version));
         }

@@ -328,7 +328,7 @@ impl Run {
 
     fn wake_everyone(&mut self) {
         self.last_move = self.world.now;
-        self.agenda.wake_all(&self.world, &mut |state| delay(&mut self.dice, self.backlog, state));
+        self.agenda.wake_all(&self.world, &mut |_, state| delay(&mut self.dice, self.backlog, state));
         (0..self.world.site.clusters.len()).for_each(|cluster| self.wake_check(cluster));
         self.notify_manager(0..self.world.site.clusters.len());
     }

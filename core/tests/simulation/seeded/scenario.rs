@@ -88,7 +88,8 @@ fn pool(mut builder: Builder, dice: &mut Rng) -> Builder {
     set.moves_machines = !is_on_delete && one_in(dice, 12);
     set.template.kubeadm = dice.bool();
     set.template.claim.as_mut().unwrap().reuses_hosts = surge == 0 && one_in(dice, 6);
-    let settings: [(u32, &str, &[&str]); 7] = [
+    let settings: [(u32, &str, &[&str]); 8] = [
+        (6, "max-failures", &["1", "1", "2"]),
         (12, "domain", &[RACK, "none"]),
         (12, "enabled", &["false"]),
         (4, "order", &["1", "2"]),

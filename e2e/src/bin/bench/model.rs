@@ -1,7 +1,7 @@
 //! The one Cluster that the real controllers build, and of which the fleet is copies.
 
 use anyhow::Result;
-use e2e::kinds::{CLUSTER, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, MACHINE, POOL, SET};
+use e2e::kinds::{CLUSTER, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, MACHINE, POOL, RECORD, SET};
 use e2e::stand_in::{Metal3, Provider, ProviderKinds};
 use e2e::{ClusterSpec, Kind, Management, Object, PoolSpec, Site, json, tools};
 
@@ -17,7 +17,7 @@ pub const MACHINES: usize = 3 + WORKERS.1 + INGRESS.1;
 pub struct Model {
     /// Each object's kind, name and JSON.
     pub objects: Vec<(Kind, String, String)>,
-    pub kinds: [Kind; 8],
+    pub kinds: [Kind; 9],
     /// The namespace in which it was built.
     pub home: String,
 }
@@ -25,8 +25,17 @@ pub struct Model {
 impl Model {
     pub fn build(management: &Management, provider: &'static dyn Provider) -> Result<Self> {
         let ProviderKinds { host, machine_template, .. } = provider.kinds();
-        let kinds =
-            [host, machine_template, KUBEADM_CONFIG_TEMPLATE, KUBEADM_CONTROL_PLANE, CLUSTER, POOL, SET, MACHINE];
+        let kinds = [
+            host,
+            machine_template,
+            KUBEADM_CONFIG_TEMPLATE,
+            KUBEADM_CONTROL_PLANE,
+            CLUSTER,
+            POOL,
+            SET,
+            MACHINE,
+            RECORD,
+        ];
         let (cluster, home) = (format!("cluster-{NUMBER}"), format!("model-{}", host.plural));
         let site = Site::new(management, &home, provider)?;
         let pools = [WORKERS, INGRESS].map(|(name, size)| PoolSpec::new(&format!("{cluster}-{name}"), size, (0, 1)));
@@ -41,6 +50,7 @@ impl Model {
             objects.extend(site.api().list(kind)?.into_iter().map(|object| (kind, object)));
         }
         let uids: Vec<_> = objects.iter().map(|(_, object)| object.text("/metadata/uid").to_owned()).collect();
+        objects.extend([WORKERS, INGRESS].into_iter().flat_map(|pool| records(&home, &cluster, pool)));
         // Names and UIDs get the copy's number in them, wherever they stand.
         let numbered = |text: &str| {
             let named = text.replace(&home, NAMESPACE).replace("host-0", &format!("{cluster}-host-0"));
@@ -70,4 +80,32 @@ fn inspect_hosts(site: &Site) -> Result<()> {
         site.api().patch_status(kind, host.name(), &details["status"])?;
     }
     Ok(())
+}
+
+/// As many finished rollouts as a pool keeps.
+fn records(namespace: &str, cluster: &str, (pool, size): (&str, usize)) -> Vec<(Kind, Object)> {
+    let pool = format!("{cluster}-{pool}");
+    let record = |revision: usize| {
+        let at = format!("2026-01-{revision:02}T00:00:00Z");
+        let machine = |number: usize| {
+            let (name, is_old) = (format!("{pool}-{revision}-{number}"), number < size);
+            let stages =
+                if is_old { ["draining", "cleaning", "gone"] } else { ["provisioning", "joining", "available"] };
+            let stages: std::collections::BTreeMap<_, _> = stages.into_iter().map(|stage| (stage, &at)).collect();
+            let outcome = if is_old { "Removed" } else { "Serving" };
+            json!({"name": name, "node": name, "host": name, "isOld": is_old, "isGone": is_old, "outcome": outcome, "stages": stages})
+        };
+        let labels = json!({"cluster.x-k8s.io/cluster-name": cluster, "cluster.x-k8s.io/deployment-name": pool, "capi-pacer.io/open": "false"});
+        let name = format!("{pool}-{revision}-202601{revision:02}-000000");
+        let metadata = json!({"namespace": namespace, "name": name, "uid": format!("record-{name}"), "labels": labels});
+        let machines: Vec<_> = (0..2 * size).map(machine).collect();
+        let spec = json!({"clusterName": cluster, "pool": pool, "revision": revision, "started": at, "ended": at, "outcome": "Finished", "machines": machines});
+        (
+            RECORD,
+            Object(
+                json!({"apiVersion": "capi-pacer.io/v1alpha1", "kind": "RolloutRecord", "metadata": metadata, "spec": spec}),
+            ),
+        )
+    };
+    (1..=10).map(record).collect()
 }

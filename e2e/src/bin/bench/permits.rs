@@ -50,7 +50,8 @@ impl Permits {
 
     fn note(&self, set: &DynamicObject) {
         let (now, mut seen) = (Instant::now(), self.lock());
-        let permit = set.annotations().get("capi-pacer.io/permit").and_then(|text| text.split(' ').next()?.parse().ok());
+        let permit =
+            set.annotations().get("capi-pacer.io/permit").and_then(|text| text.split(' ').next()?.parse().ok());
         for replicas in permit.into_iter().chain(set.data["spec"]["replicas"].as_u64()) {
             if let Entry::Vacant(step) = seen.entry((set.name_any(), replicas)) {
                 step.insert(now);
