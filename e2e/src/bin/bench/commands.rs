@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use e2e::kinds::POOL;
+use e2e::kinds::{POOL, RECORD};
 use e2e::{Management, json, tools};
 
 use crate::fleet::Fleet;
@@ -42,7 +42,8 @@ impl Commands {
         };
         let file = management.folder().join("edits.yaml");
         std::fs::write(&file, serde_saphyr::to_string_multiple(&numbers.map(edit).collect::<Vec<_>>())?)?;
-        let kinds = fleet.model.kinds.map(|kind| format!("{}.{}", kind.plural, kind.group())).join(",");
+        let read = fleet.model.kinds.iter().filter(|kind| **kind != RECORD);
+        let kinds = read.map(|kind| format!("{}.{}", kind.plural, kind.group())).collect::<Vec<_>>().join(",");
         let run = |program: &Path, arguments: &[&str]| {
             let mut command = Command::new(program);
             command.args(arguments).arg("--kubeconfig").arg(management.kubeconfig()).env("HOME", management.folder());

@@ -57,6 +57,7 @@ fn measure(management: &Management, options: &Options) -> Result<()> {
         Model::build(management, *provider)
     })?;
     management.stop_cluster_api()?;
+    management.install_pacer()?;
     let fleets = models.into_iter().map(|model| Fleet::new(management, model, options.per_namespace.get()));
     let fleets = fleets.collect::<Result<Vec<_>>>()?;
     management.audit_only_pacer()?;

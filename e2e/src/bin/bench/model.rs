@@ -46,7 +46,7 @@ impl Model {
         }
 
         let mut objects = Vec::new();
-        for kind in kinds {
+        for kind in kinds.into_iter().filter(|kind| *kind != RECORD) {
             objects.extend(site.api().list(kind)?.into_iter().map(|object| (kind, object)));
         }
         let uids: Vec<_> = objects.iter().map(|(_, object)| object.text("/metadata/uid").to_owned()).collect();
