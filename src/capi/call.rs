@@ -5,9 +5,16 @@ use std::time::Duration;
 
 use backon::ExponentialBuilder;
 use prometheus_client::metrics::{counter::Counter, family::Family};
+use tokio::sync::Semaphore;
 
 /// The client would retry for minutes, and has no time-out of its own.
 pub const DEADLINE: Duration = Duration::from_secs(10);
+
+/// Each call in flight has a connection, which keeps about 85 kB of buffers for as long as it is pooled.
+const CALLS_AT_ONCE: usize = 12;
+/// A call that hangs gives up its turn, so that it holds up no other Cluster.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
+static TURNS: Semaphore = Semaphore::const_new(CALLS_AT_ONCE);
 
 /// The pauses between tries of what has failed.
 pub const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
@@ -50,6 +57,16 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     call_within(DEADLINE, request).await
 }
 
+/// For the calls of passes, which come in bursts of hundreds. The Lease and the watches never wait here.
+pub async fn in_turn<T>(calls: impl Future<Output = T>) -> T {
+    let (turn, mut calls) = (TURNS.acquire().await, std::pin::pin!(calls));
+    if let Ok(answer) = tokio::time::timeout(LONGEST_TURN, &mut calls).await {
+        return answer;
+    }
+    drop(turn);
+    calls.await
+}
+
 pub async fn call_within<T>(
     deadline: Duration,
     request: impl Future<Output = kube::Result<T>>,
@@ -62,5 +79,24 @@ pub async fn call_within<T>(
 fn count(error: &CallError) {
     if !matches!(error.code(), Some(404 | 409)) {
         API_ERRORS.get_or_create(&[("code", error.code().unwrap_or(0))]).inc();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::{join_all, pending};
+    use futures::poll;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_burst_takes_turns_and_calls_that_hang_give_theirs_up() {
+        let mut hanging = Box::pin(join_all((0..CALLS_AT_ONCE).map(|_| in_turn(pending::<()>()))));
+        let mut next = Box::pin(in_turn(async {}));
+        assert!(poll!(&mut hanging).is_pending() && poll!(&mut next).is_pending());
+        tokio::select! {
+            _ = hanging => panic!("they hang"),
+            turn = tokio::time::timeout(DEADLINE, next) => turn.unwrap(),
+        }
     }
 }

@@ -10,7 +10,7 @@ use pacer_core::model::{ClusterKey, HostKey};
 use pacer_core::names::ROLLOUT;
 use pacer_core::plan::Basis;
 
-use super::call::{CallError, call};
+use super::call::{CallError, call, in_turn};
 use super::collection::{Collection, Freshness};
 use super::kind::{self, Kind};
 use super::links::Tag;
@@ -48,7 +48,7 @@ impl Live {
         // A read that failed may have taken long to, so the others are then made once more.
         loop {
             let reads = parts.clone().into_iter().map(async |(part, resource)| {
-                match part.read(client, cache, &resource).await {
+                match in_turn(part.read(client, cache, &resource)).await {
                     Ok(found) => Ok((Ok(found), part)),
                     Err(error) => Listing::after(&part.kind, error).map(|refusal| (Err(refusal), part)),
                 }

@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 
 use super::lease::Leadership;
 use super::metrics::Metrics;
-use crate::capi::call::{CallError, call};
+use crate::capi::call::{CallError, call, in_turn};
 use crate::capi::{Cache, Kind, Object, Store, kind};
 
 /// The API server's limit on an Event's note.
@@ -144,7 +144,7 @@ impl Writer {
 
     /// Every write passes here, so none begins after our term, however long we were frozen.
     pub async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-        if self.leadership.holds() { call(request).await } else { Err(CallError::Deposed) }
+        in_turn(async { if self.leadership.holds() { call(request).await } else { Err(CallError::Deposed) } }).await
     }
 
     fn api(&self, kind: &Kind, namespace: &str) -> Api<Object> {
