@@ -131,7 +131,7 @@ fn a_stuck_deletion_is_named_and_not_forced(site: &Site) -> Result<()> {
         pool.wait(&format!("is stalled in {stage}"), |_, pool| {
             let message = pool.condition("RolloutStalled")["message"].as_str().unwrap_or_default();
             message.starts_with(&format!("Machine {stuck} on host {host} "))
-                && message.ends_with(&format!("Stage: {stage}."))
+                && message.contains(&format!("Stage: {stage}."))
         })
     };
     stalls_in("drain")?;
@@ -156,7 +156,7 @@ fn max_rebuilds_holds_across_clusters(site: &Site) -> Result<()> {
     a.wait_deleting(1)?;
     b.set_image("b")?;
     let message = b.wait_held("SiteBusy")?;
-    ensure!(message.contains("1 rebuild under way"), "{message}");
+    ensure!(message.contains("allows the site 1 rebuild at once"), "{message}");
     site.hardware.hold_provisioning(false);
     a.wait_whole()?;
     b.wait_whole()?;

@@ -73,7 +73,11 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
         leaves_nothing_behind(&target, || there.run(&["delete", "--addon", "pacer"]), &moved[1])?;
         // The history outlasts us, unless its CRD is deleted too.
         ensure!(Shell::of(&target)?.ok("capi-pacer cleanup --dry-run")?.contains("The history stays"));
-        second.clusterctl_init(Some("elsewhere"))?.run(&["delete", "--addon", "pacer", "--include-crd"])?;
+        let again = second.clusterctl_init(Some("elsewhere"))?;
+        let delete_all = || again.run(&["delete", "--addon", "pacer", "--include-crd"]);
+        ensure!(delete_all().is_err(), "clusterctl has deleted records");
+        target.api().list(RECORD)?.iter().try_for_each(|record| target.api().delete(RECORD, record.name()))?;
+        delete_all()?;
         eventually("the records are gone", || target.api().list(RECORD).err().context("they are served")).map(drop)
     });
     played.inspect_err(|_| second.keep_logs()).with_context(|| format!("after the move:\n{}", target.history()))

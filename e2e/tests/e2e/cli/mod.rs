@@ -34,14 +34,14 @@ fn a_canary_rollout(site: &Site) -> Result<()> {
     let old = web.hold_cleaning();
     web.set_image("b")?;
     db.set_image("b")?;
-    web.wait_held("ControlPlaneBusy")?;
+    wait_settled(&web, "ControlPlaneBusy")?;
     let status = shell.ok("capi-pacer status")?;
     assert!(status.contains(": ControlPlaneBusy") && !status.contains("idle"), "{status}");
     assert!(shell.exits(5, "capi-pacer wait --timeout 1s")?.contains("/prod-cp, "));
     cluster.control_plane.finish()?;
 
     // The canary's old Machine is stuck in cleaning.
-    db.wait_held("WaitingForPool")?;
+    wait_settled(&db, "WaitingForPool")?;
     wait_printed(&watcher, r#""stage":"Cleaning""#)?;
     assert!(shell.ok("capi-pacer status web")?.contains(&web.wait_deleting(1)?[0]));
     web.set("deadline", "1s")?;
@@ -86,7 +86,7 @@ fn each_keeps_its_hold(site: &Site) -> Result<()> {
         &format!("clusterctl pacer hold machine/{machine} --by backup -o json"),
     ])?;
     let edit = web.set_image("b")?;
-    web.wait_held("HeldByOperator")?;
+    wait_settled(&web, "HeldByOperator")?;
     let releases = shell.transcript(&[
         "capi-pacer status",
         "capi-pacer release web --by bob",
@@ -102,7 +102,8 @@ fn each_keeps_its_hold(site: &Site) -> Result<()> {
 
     // The command that status suggests can be pasted as it stands.
     let status = shell.ok("kubectl pacer status web --kubeconfig $KUBECONFIG")?;
-    let (_, suggested) = status.split_once("$ ").unwrap_or_default();
+    let (_, rest) = status.split_once("$ ").unwrap_or_default();
+    let (suggested, _) = rest.split_once("\n    next").unwrap_or_default();
     assert!(shell.ok(&format!("unset KUBECONFIG; {suggested}"))?.contains("released by backup"), "{status}");
     shell.ok("capi-pacer wait web")?;
     assert_eq!(web.machines_on("b").len(), 1);
@@ -213,5 +214,12 @@ fn watchers_outlast_an_outage(site: &Site) -> Result<()> {
     assert_eq!(waiter.wait_exit()?.code(), Some(0));
     wait_printed(&watcher, "Up to date")?;
     assert!(!watcher.output()?.contains('\x1b'));
+    Ok(())
+}
+
+/// For its first second a rollout also shows `Settling`, which a transcript would catch only now and then.
+fn wait_settled(pool: &e2e::Pool, reason: &str) -> Result<()> {
+    pool.wait_held(reason)?;
+    pool.wait("has settled", |_, pool| !pool.condition("RolloutHeld")["message"].to_string().contains("Settling"))?;
     Ok(())
 }
