@@ -46,7 +46,7 @@ fn setting(name: &str, value: &str) {
     let expected = meaning(value);
     assert_eq!(meaning(&format!("\u{feff} \t{bare}\r\n")), expected, "the space around a value counts");
     // A query is not ours to read, a label's key has a case, and `forgive` refuses a capital M, which could mean months.
-    if !["wait-for", "domain"].contains(&name) && !(name == "forgive" && value.contains(['m', 'M'])) {
+    if !(["wait-for", "domain"].contains(&name) || (name == "forgive" && value.contains(['m', 'M']))) {
         assert_eq!(meaning(&value.to_ascii_uppercase()), expected, "letter case counts");
     }
 }

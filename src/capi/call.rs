@@ -58,13 +58,17 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
 }
 
 /// For the calls of passes, which come in bursts of hundreds. The Lease and the watches never wait here.
-pub async fn in_turn<T>(calls: impl Future<Output = T>) -> T {
-    let (turn, mut calls) = (TURNS.acquire().await, std::pin::pin!(calls));
-    if let Ok(answer) = tokio::time::timeout(LONGEST_TURN, &mut calls).await {
-        return answer;
+pub fn in_turn<T>(calls: impl Future<Output = T>) -> impl Future<Output = T> {
+    // Boxed, or every future that awaits this one would hold it twice.
+    let mut calls = Box::pin(calls);
+    async move {
+        let turn = TURNS.acquire().await;
+        if let Ok(answer) = tokio::time::timeout(LONGEST_TURN, &mut calls).await {
+            return answer;
+        }
+        drop(turn);
+        calls.await
     }
-    drop(turn);
-    calls.await
 }
 
 pub async fn call_within<T>(
