@@ -21,7 +21,7 @@ spec:
       serviceAccountName: capi-pacer-manager
       containers:
         - name: manager
-          image: ${CAPI_PACER_IMAGE:=localhost/capi-pacer}:v0.1.0
+          image: ${CAPI_PACER_IMAGE:=localhost/capi-pacer}:v0.2.0
           args:
             - manager
             - --leader-elect=true

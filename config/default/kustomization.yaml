@@ -15,4 +15,5 @@ resources:
   - services.yaml
   - rbac.yaml
   - rbac-process.yaml
+  - rbac-users.yaml
   - webhook.yaml

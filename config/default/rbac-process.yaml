@@ -48,7 +48,7 @@ metadata:
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [capi-pacer-backstop]
+    resourceNames: [capi-pacer-backstop, capi-pacer-backstop-control-plane]
     verbs: [create, patch]
   # The API server asks whether a policy's author may get the Role named "*". RBAC takes names literally,
   # so this opens no real Role to us.

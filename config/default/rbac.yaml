@@ -8,13 +8,13 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, clusterclasses, machinedeployments]
     verbs: [get, list, watch]
-  # Permits on sets, and upstream's own annotations on Machines and health checks.
+  # Permits on sets and on a paced control plane's Machines, and upstream's own annotations on Machines and health checks.
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinesets, machines, machinehealthchecks]
     verbs: [get, list, watch, patch]
-  # Our two conditions.
+  # Our two conditions: on a pool, and for a paced control plane on its Cluster.
   - apiGroups: [cluster.x-k8s.io]
-    resources: [machinedeployments/status]
+    resources: [machinedeployments/status, clusters/status]
     verbs: [patch]
   # Control planes and templates of any provider, and Hetzner's hosts.
   - apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io]

@@ -50,3 +50,66 @@ webhooks:
           || wanted.matches('^[0-9]{1,9}( by patch)?$') && (want != have
           || !wanted.endsWith(' by patch') && request.options.?fieldManager.orValue('') == 'capi-machinedeployment')
           ))))))
+  # `needs_us` of core/src/admission/control_plane.rs. No other deletion waits while we are down.
+  - name: control-plane-rollout.capi-pacer.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: capi-pacer-system
+        name: capi-pacer-webhook
+        path: /admit-machine
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: 10
+    rules:
+      - apiGroups: [cluster.x-k8s.io]
+        apiVersions: [v1beta2]
+        operations: [DELETE]
+        resources: [machines]
+    matchConditions:
+      - name: guarded-outdated-and-well
+        expression: >-
+          'capi-pacer.io/guarded' in oldObject.metadata.?annotations.orValue({})
+          && !has(oldObject.metadata.deletionTimestamp)
+          && !oldObject.?status.?conditions.orValue([]).exists(condition,
+          condition.type == 'UpToDate' && condition.status == 'True'
+          || condition.type == 'OwnerRemediated' && condition.status == 'False')
+      # A service account that may write the control plane's status is taken for its controller.
+      - name: by-its-controller
+        expression: >-
+          request.userInfo.username.startsWith('system:serviceaccount:')
+          && !request.userInfo.username.matches(':kube-system:(generic-garbage-collector|namespace-controller)$')
+          && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+          owner.apiVersion.startsWith('controlplane.cluster.x-k8s.io/')
+          && authorizer.group('controlplane.cluster.x-k8s.io').resource(owner.kind.lowerAscii() + 's')
+          .subresource('status').namespace(request.namespace).check('patch').allowed())
+  # A refill looks like a surge, and a resize like a rollout, until Machines are counted. Both must pass while we are down.
+  - name: control-plane-size.capi-pacer.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: capi-pacer-system
+        name: capi-pacer-webhook
+        path: /admit-machine
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: 10
+    objectSelector:
+      matchExpressions:
+        - {key: cluster.x-k8s.io/control-plane, operator: Exists}
+    rules:
+      - apiGroups: [cluster.x-k8s.io]
+        apiVersions: [v1beta2]
+        operations: [CREATE, DELETE]
+        resources: [machines]
+    matchConditions:
+      - name: by-its-controller
+        expression: >-
+          request.userInfo.username.startsWith('system:serviceaccount:')
+          && !request.userInfo.username.matches(':kube-system:(generic-garbage-collector|namespace-controller)$')
+          && (oldObject == null ? object : oldObject).metadata.?ownerReferences.orValue([]).exists(owner,
+          owner.apiVersion.startsWith('controlplane.cluster.x-k8s.io/')
+          && authorizer.group('controlplane.cluster.x-k8s.io').resource(owner.kind.lowerAscii() + 's')
+          .subresource('status').namespace(request.namespace).check('patch').allowed())

@@ -2,6 +2,8 @@
 //!
 //! [`concerns`] is said again in CEL, as the match conditions in `config/default/webhook.yaml`.
 
+pub mod control_plane;
+
 use jiff::Timestamp;
 
 use crate::marks::{Ask, Marks};

@@ -2,10 +2,12 @@
 //! function of a snapshot and a time.
 
 pub mod admission;
+pub mod control_plane_marks;
 pub mod failures;
 pub mod fleet;
 pub mod forecast;
 pub mod history;
+pub mod lineage;
 pub mod marks;
 pub mod model;
 pub mod names;

@@ -9,6 +9,10 @@ pub const RESUMED: &str = "capi-pacer.io/resumed";
 pub const RESUMED_BY: &str = "capi-pacer.io/resumed-by";
 pub const FORGIVE: &str = "capi-pacer.io/forgive";
 pub const DOMAIN: &str = "capi-pacer.io/domain";
+pub const CONTROL_PLANE: &str = "capi-pacer.io/control-plane";
+pub const WAVE: &str = "capi-pacer.io/wave";
+pub const FLEET: &str = "capi-pacer.io/fleet";
+pub const BAKE: &str = "capi-pacer.io/bake";
 pub const KEEP: &str = "capi-pacer.io/keep";
 
 pub const ROLLOUT: &str = "capi-pacer.io/rollout";
@@ -18,9 +22,15 @@ pub const SIZE: &str = "capi-pacer.io/size";
 pub const GUARDED: &str = "capi-pacer.io/guarded";
 pub const REMOVED: &str = "capi-pacer.io/removed";
 pub const FAILURES: &str = "capi-pacer.io/failures";
+pub const LINEAGE: &str = "capi-pacer.io/lineage";
+pub const NOTES: &str = "capi-pacer.io/notes";
 
 pub const HELD_CONDITION: &str = "RolloutHeld";
 pub const STALLED_CONDITION: &str = "RolloutStalled";
+/// The same two of a paced control plane, on its Cluster.
+pub const CONTROL_PLANE_CONDITIONS: [&str; 2] = ["ControlPlaneRolloutHeld", "ControlPlaneRolloutStalled"];
+/// Stands for a pool's name in a control plane's records and metrics. No MachineDeployment can have it.
+pub const CONTROL_PLANE_POOL: &str = "ControlPlane";
 
 /// Our field manager, and the value by which we know the upstream annotations that we set.
 pub const US: &str = "capi-pacer";
@@ -28,6 +38,8 @@ pub const US: &str = "capi-pacer";
 pub const PROVIDER: &str = "addon-pacer";
 /// The Role, the policy and its binding that keep pools held during an upgrade of ours.
 pub const BACKSTOP: &str = "capi-pacer-backstop";
+/// The policy and its binding that do the same for control planes.
+pub const CONTROL_PLANE_BACKSTOP: &str = "capi-pacer-backstop-control-plane";
 /// The field manager of Cluster API's rollout planner.
 pub const ROLLOUT_PLANNER: &str = "capi-machinedeployment";
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version(semver::Version);
 
 impl Version {
@@ -25,12 +25,23 @@ impl Version {
         self.0.minor
     }
 
+    /// Build tags have no order that all providers share, so they do not count.
+    pub fn is_later_than(&self, other: &Self) -> bool {
+        self.0.cmp_precedence(&other.0).is_gt()
+    }
+
     /// Whether a control plane that runs `running` and is asked for `self` counts as upgrading.
     pub fn is_upgrade_from(&self, running: &Self) -> bool {
         match self.0.cmp_precedence(&running.0) {
             Ordering::Equal => build_is_later(&self.0.build, &running.0.build),
             order => order.is_gt(),
         }
+    }
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "v{}", self.0)
     }
 }
 

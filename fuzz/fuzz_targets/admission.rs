@@ -1,30 +1,24 @@
-//! A request's body through the admission endpoint.
+//! A request's body through the admission of a MachineSet.
 
 #![no_main]
 
-use axum::body::Body;
-use axum::http::{Request, StatusCode};
 use capi_pacer::scope::Scope;
-use capi_pacer::webhook::{LeaderClock, PATH, router};
-use futures::FutureExt;
-use http_body_util::BodyExt;
+use capi_pacer::webhook::Review;
 use k8s_openapi::ByteString;
 use pacer_core::names::{PERMIT, ROLLOUT, WANTED};
 use pacer_fuzz::{assert_one_line, mutate_json};
 use serde_json::Value;
-use tower::ServiceExt;
 
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max: usize, seed: u32| {
     mutate_json(data, size, max, seed)
 });
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let (status, reply) = post(body).now_or_never().expect("the endpoint waits for nothing");
-    if status == StatusCode::BAD_REQUEST {
-        return assert_one_line(reply.strip_suffix('\n').unwrap());
-    }
-    assert_eq!(status, StatusCode::OK);
-    let response = &serde_json::from_str::<Value>(&reply).unwrap()["response"];
+    let reply = match Review::parse(body) {
+        Ok(review) => review.answer(&Scope::default(), Some(jiff::Timestamp::UNIX_EPOCH), None),
+        Err(malformed) => return assert_one_line(&malformed.to_string()),
+    };
+    let response = &reply["response"];
     assert_eq!(response["allowed"], true);
     // The endpoint skips what it does not read, so it takes a little more than a `Value` does.
     let Ok(review) = serde_json::from_slice::<Value>(body) else { return };
@@ -38,12 +32,6 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         }
     }
 });
-
-async fn post(body: &[u8]) -> (StatusCode, String) {
-    let request = Request::post(PATH).body(Body::from(body.to_vec())).unwrap();
-    let (head, body) = router(Scope::default(), LeaderClock::default()).oneshot(request).await.unwrap().into_parts();
-    (head.status, String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap())
-}
 
 fn check_patch(old: &Value, new: &Value, patch: &Value) {
     let ByteString(patch) = serde_json::from_value(patch.clone()).unwrap();

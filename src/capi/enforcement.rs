@@ -15,12 +15,17 @@ use super::call::{CallError, call};
 use super::kind::{GROUP, VERSION};
 
 /// The webhook's own name, which unlike its configuration's outlasts kustomize's `namePrefix`.
-const WEBHOOK: &str = "machineset.capi-pacer.io";
+pub const WEBHOOK: &str = "machineset.capi-pacer.io";
+const CONTROL_PLANE_WEBHOOK: &str = "control-plane-rollout.capi-pacer.io";
+const SET_WRITES: [&str; 2] = ["CREATE", "UPDATE"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Enforcement {
     /// Everywhere but in these namespaces.
-    Except(BTreeSet<String>),
+    Except {
+        namespaces: BTreeSet<String>,
+        covers_control_planes: bool,
+    },
     Nowhere(Gap),
 }
 
@@ -36,11 +41,13 @@ pub enum Gap {
     ObjectSelector,
     #[error("the namespaceSelector of the webhook {WEBHOOK} leaves out this namespace")]
     NamespaceSelector,
+    #[error("the webhook {CONTROL_PLANE_WEBHOOK} is missing, or lets the deletion of a Machine past")]
+    ControlPlanes,
 }
 
 impl Default for Enforcement {
     fn default() -> Self {
-        Self::Except(BTreeSet::new())
+        Self::Except { namespaces: BTreeSet::new(), covers_control_planes: true }
     }
 }
 
@@ -48,23 +55,30 @@ impl Enforcement {
     pub async fn read(client: &Client) -> Result<Self, CallError> {
         let all = ListParams::default();
         let configurations = call(Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&all)).await?;
-        let mut webhooks = configurations.into_iter().filter_map(|configuration| configuration.webhooks).flatten();
-        let Some(webhook) = webhooks.find(|webhook| webhook.name == WEBHOOK) else {
+        let webhooks: Vec<_> =
+            configurations.into_iter().filter_map(|configuration| configuration.webhooks).flatten().collect();
+        let guards = |webhook: &MutatingWebhook| {
+            webhook.name == CONTROL_PLANE_WEBHOOK && gap_of(webhook, "machines", &["DELETE"]).is_none()
+        };
+        let covers_control_planes = webhooks.iter().any(guards);
+        let Some(webhook) = webhooks.into_iter().find(|webhook| webhook.name == WEBHOOK) else {
             return Ok(Self::Nowhere(Gap::Missing));
         };
-        if let Some(gap) = gap_of(&webhook) {
+        if let Some(gap) = gap_of(&webhook, "machinesets", &SET_WRITES) {
             return Ok(Self::Nowhere(gap));
         }
         // Managed clusters add a selector to every webhook, so it is evaluated, not just reported.
-        let Some(selector) = narrowing(webhook.namespace_selector) else { return Ok(Self::default()) };
+        let Some(selector) = narrowing(webhook.namespace_selector) else {
+            return Ok(Self::Except { namespaces: BTreeSet::new(), covers_control_planes });
+        };
         let namespaces = call(Api::<Namespace>::all(client.clone()).list_metadata(&all)).await?.into_iter();
         let left_out = namespaces.filter(|namespace| !selects(&selector, namespace.labels()));
-        Ok(Self::Except(left_out.map(|namespace| namespace.name_any()).collect()))
+        Ok(Self::Except { namespaces: left_out.map(|namespace| namespace.name_any()).collect(), covers_control_planes })
     }
 
     pub fn tell(&self, site: &mut Site) {
         for cluster in &mut site.clusters {
-            let problem = self.gap_in(&cluster.namespace).map(|gap| {
+            let problem = self.gap_in(&cluster.namespace, cluster.paced_control_plane().is_some()).map(|gap| {
                 let danger =
                     "Cluster API's writes do not pass through capi-pacer, so no hold or gate protects a server";
                 Problem::NotEnforced(format!("{danger}: {gap}. Apply the add-on's components again"))
@@ -73,15 +87,18 @@ impl Enforcement {
         }
     }
 
-    fn gap_in(&self, namespace: &str) -> Option<Gap> {
+    pub fn gap_in(&self, namespace: &str, paces_control_plane: bool) -> Option<Gap> {
         match self {
-            Self::Except(namespaces) => namespaces.contains(namespace).then_some(Gap::NamespaceSelector),
+            Self::Except { namespaces, .. } if namespaces.contains(namespace) => Some(Gap::NamespaceSelector),
+            Self::Except { covers_control_planes, .. } => {
+                (paces_control_plane && !covers_control_planes).then_some(Gap::ControlPlanes)
+            }
             Self::Nowhere(gap) => Some(*gap),
         }
     }
 }
 
-fn gap_of(webhook: &MutatingWebhook) -> Option<Gap> {
+fn gap_of(webhook: &MutatingWebhook, resource: &str, operations: &[&str]) -> Option<Gap> {
     let has = |list: &Option<Vec<String>>, wanted: &str| {
         list.iter().flatten().any(|item| [wanted, "*", "*/*"].contains(&item.as_str()))
     };
@@ -90,11 +107,11 @@ fn gap_of(webhook: &MutatingWebhook) -> Option<Gap> {
             has(&rule.operations, operation)
                 && has(&rule.api_groups, GROUP)
                 && has(&rule.api_versions, VERSION)
-                && has(&rule.resources, "machinesets")
+                && has(&rule.resources, resource)
                 && rule.scope.as_deref() != Some("Cluster")
         })
     };
-    if !(is_sent("CREATE") && is_sent("UPDATE")) {
+    if !operations.iter().copied().all(is_sent) {
         Some(Gap::Rules)
     } else if webhook.failure_policy.as_deref() == Some("Ignore") {
         Some(Gap::FailsOpen)
@@ -123,7 +140,7 @@ mod tests {
         let mut webhook = shipped["webhooks"][0].clone();
         assert_eq!(webhook["name"], WEBHOOK);
         json_patch::merge(&mut webhook, edit);
-        gap_of(&serde_json::from_value(webhook).unwrap())
+        gap_of(&serde_json::from_value(webhook).unwrap(), "machinesets", &SET_WRITES)
     }
 
     #[test]

@@ -6,6 +6,7 @@
 mod cache;
 pub mod call;
 mod collection;
+pub mod control_plane;
 pub mod enforcement;
 mod excerpt;
 pub mod inventory;

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta};
-use pacer_core::model::{Annotations, SetBy};
+use pacer_core::model::{self, Annotations, SetBy};
 use pacer_core::names;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -131,6 +132,17 @@ impl Conditions {
         self.get(name).filter(|condition| condition.status == status).map(|condition| condition.last_transition_time)
     }
 
+    /// One of our own.
+    pub fn ours(&self, name: &str) -> Option<model::Condition> {
+        self.get(name).map(|condition| model::Condition {
+            is_true: condition.status == "True",
+            reason: condition.reason.clone(),
+            message: condition.message.clone(),
+            since: condition.last_transition_time,
+            observed_generation: condition.observed_generation,
+        })
+    }
+
     pub fn is(&self, name: &str, status: &str) -> bool {
         self.since(name, status).is_some()
     }
@@ -140,6 +152,13 @@ impl Undecodable {
     pub fn at(field: &str, cause: impl std::fmt::Display) -> Self {
         Self { field: field.to_owned(), cause: pacer_core::text::plain(&cause.to_string()) }
     }
+}
+
+/// It is stored, so unlike the standard library's hash it must be the same in every release.
+pub fn digest(content: &Value) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(content.to_string().as_bytes());
+    hasher.finish()
 }
 
 /// As much of a controller's report as is ever shown. It may have 32 kB.

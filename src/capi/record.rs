@@ -35,6 +35,7 @@ pub struct Head<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "it is kept only in its packed form")]
 pub(super) enum Record {
     /// The API version that its contract label names, if it has one.
     Crd(Option<String>),

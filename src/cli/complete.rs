@@ -99,7 +99,7 @@ async fn objects(command: &Command, words: &[String], last: &str) -> Option<Vec<
     let is_offered = |target: &Target| match target.place {
         _ if argument.get_id() == "server" => target.place == Place::Machine && target.pool.is_some(),
         Place::Pool | Place::Host => true,
-        Place::Cluster => argument.get_id() == "target",
+        Place::Cluster => argument.get_id() == "target" || (last.starts_with('c') && command.get_name() != "approve"),
         // They would bury the rest.
         Place::Machine => argument.get_id() == "target" && target.pool.is_some() && last.starts_with('m'),
     };

@@ -65,8 +65,12 @@ impl Connection {
         Ok(())
     }
 
-    /// "namespace prod", or "any namespace".
     pub fn place(&self) -> String {
-        self.namespace.as_ref().map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"))
+        place(self.namespace.as_deref())
     }
+}
+
+/// "namespace prod", or "any namespace".
+pub fn place(namespace: Option<&str>) -> String {
+    namespace.map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"))
 }

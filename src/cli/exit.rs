@@ -12,6 +12,7 @@ pub enum Exit {
     AwaitingApproval = 4,
     TimedOut = 5,
     CannotFinish = 6,
+    Unwell = 7,
 }
 
 impl Exit {
@@ -23,6 +24,7 @@ impl Exit {
         (Self::AwaitingApproval, "from wait: a rollout awaits approval, and its canaries are up"),
         (Self::TimedOut, "from wait: --timeout has passed"),
         (Self::CannotFinish, "from plan: the rollout cannot finish, or the change would be refused"),
+        (Self::Unwell, "from doctor: a check has failed"),
     ];
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use pacer_core::model::{Check, Cluster, Host, Machine, Pool, Site};
-use pacer_core::names::{ENABLED, KEEP};
+use pacer_core::names::{CONTROL_PLANE, ENABLED, KEEP};
 use pacer_core::settings::{Place, Settings, parse_duration, parse_end};
 use pacer_core::text::{plain, some_of, time};
 
@@ -40,7 +40,8 @@ struct Server<'a> {
     /// Which of the two was named.
     place: Place,
     name: String,
-    worker: Option<(&'a Cluster, &'a Pool, &'a Machine)>,
+    /// A control plane's Machine has no pool.
+    worker: Option<(&'a Cluster, Option<&'a Pool>, &'a Machine)>,
     host: Option<&'a Host>,
 }
 
@@ -57,17 +58,20 @@ impl Keep {
 
 impl<'a> Server<'a> {
     fn find(site: &'a Site, typed: &str, searched: &str) -> Result<Self> {
-        let pools = site.clusters.iter().flat_map(|cluster| cluster.pools.iter().map(move |pool| (cluster, pool)));
-        let mut workers =
-            pools.flat_map(|(cluster, pool)| pool.machines().map(move |machine| (cluster, pool, machine)));
+        let mut workers = site.clusters.iter().flat_map(|cluster| {
+            let of_plane =
+                cluster.control_plane.iter().flat_map(|plane| &plane.machines).map(|machine| (None, machine));
+            let of_pools =
+                cluster.pools.iter().flat_map(|pool| pool.machines().map(move |machine| (Some(pool), machine)));
+            of_plane.chain(of_pools).map(move |(pool, machine)| (cluster, pool, machine))
+        });
         match target::parse(typed)? {
             (place @ Place::Machine, _) => {
                 let target = Target::find(site, typed, searched)?;
                 let worker =
                     workers.find(|(cluster, _, m)| std::ptr::eq(*cluster, target.cluster) && m.name == target.name);
-                let (.., machine) =
-                    worker.with_context(|| format!("{target} is of the control plane, which is never kept"))?;
-                Ok(Self { place, name: target.to_string(), worker, host: machine.host(&site.hosts) })
+                let host = worker.and_then(|(.., machine)| machine.host(&site.hosts));
+                Ok(Self { place, name: target.to_string(), worker, host })
             }
             (place @ Place::Host, name) => {
                 let found: Vec<_> = site.hosts.iter().enumerate().filter(|(_, host)| host.name == name).collect();
@@ -86,9 +90,22 @@ impl<'a> Server<'a> {
     /// Whoever is told "kept" will walk away, so a `keep` that protects nothing is refused.
     async fn keep(&self, connection: &Connection, until: Option<Timestamp>) -> Result<(Change, String)> {
         let name = &self.name;
-        let (cluster, pool, machine) =
-            self.worker.with_context(|| format!("{name} has no worker's Machine to keep"))?;
-        ensure!(pool.is_enabled(), "keeping {name} would protect nothing: pool {} lacks {ENABLED}=true", pool.name);
+        let (cluster, pool, machine) = self.worker.with_context(|| format!("{name} has no Machine to keep"))?;
+        let (is_paced, owner, setting, effect) = match pool {
+            Some(pool) => (
+                pool.is_enabled(),
+                format!("pool {}", pool.name),
+                format!("{ENABLED}=true"),
+                "it is neither rebuilt nor remediated",
+            ),
+            None => (
+                cluster.paced_control_plane().is_some(),
+                format!("Cluster {}", cluster.name),
+                format!("{CONTROL_PLANE}=paced"),
+                "its whole control plane is held, but still heals",
+            ),
+        };
+        ensure!(is_paced, "keeping {name} would protect nothing: {owner} lacks {setting}");
         ensure!(machine.is_live(), "Machine {} is being deleted, which cannot be taken back", machine.name);
         ensure!(
             self.place == Place::Machine || !machine.annotations.contains_key(KEEP),
@@ -98,7 +115,7 @@ impl<'a> Server<'a> {
         let until = until.map(|until| format!("until {}", time(until)));
         let change = self.annotate(connection, Some(until.as_deref().unwrap_or("forever"))).await?;
         if let Some(why) = cluster.not_enforced() {
-            bail!("the keep is written, but pool {} is NotEnforced. {why}", pool.name);
+            bail!("the keep is written, but {owner} is NotEnforced. {why}");
         }
         if matches!(machine.check, Check::Failed | Check::Condemned) {
             remark(
@@ -111,8 +128,7 @@ impl<'a> Server<'a> {
         };
         let let_go = connection.invocation.command(&["keep", &argument, "--let-go"], &cluster.namespace);
         let how_long = until.as_deref().unwrap_or("for good");
-        let sentence =
-            format!("{name} is kept {how_long}: it is neither rebuilt nor remediated.\nTo let it go, run:\n  {let_go}");
+        let sentence = format!("{name} is kept {how_long}: {effect}.\nTo let it go, run:\n  {let_go}");
         Ok((change, sentence))
     }
 
@@ -137,7 +153,7 @@ impl<'a> Server<'a> {
         let (resource, namespace, name) = match (self.place, self.worker, self.host) {
             (Place::Host, _, Some(host)) => (inventory::host_resource(host.provider), &host.namespace, &host.name),
             (_, Some((cluster, _, machine)), _) => (Some(kind::MACHINE.resource()), &cluster.namespace, &machine.name),
-            _ => bail!("{} is neither a worker's Machine nor a host", self.name),
+            _ => bail!("{} is neither a Machine nor a host", self.name),
         };
         let changes = [(KEEP.to_owned(), value.map(str::to_owned))];
         target::annotate(connection, &resource.context("its provider is unknown")?, namespace, name, &changes).await

@@ -5,6 +5,7 @@ mod axis;
 mod cleanup;
 mod complete;
 mod connection;
+mod doctor;
 mod exit;
 mod history;
 mod hold;
@@ -20,6 +21,7 @@ mod plan;
 #[cfg(test)]
 mod reference;
 mod resume;
+mod selector;
 mod sight;
 mod signature;
 mod status;
@@ -38,7 +40,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 pub use self::exit::Exit;
 use crate::manager;
 
-/// Paces Cluster API worker rollouts on bare metal.
+/// Paces Cluster API rollouts on bare metal.
 #[derive(Parser)]
 #[command(name = "capi-pacer", version, args_override_self = true, max_term_width = page::WIDTH)]
 #[command(after_help = "Examples:
@@ -58,12 +60,14 @@ pub enum Command {
     Keep(keep::Keep),
     /// Let a rollout go on past its canaries
     Approve(approve::Approve),
-    /// Let a rollout go on that has halted
+    /// Let a rollout go on that has halted, or the later waves after a rollback
     Resume(resume::Resume),
     /// Wait until rollouts finish, stall or need approval
     Wait(wait::Wait),
     /// Show past and present rollouts: which servers, when, how long, and who approved
     History(history::History),
+    /// Check that the add-on works, which pools it paces, and whether they could roll
+    Doctor(doctor::Doctor),
     /// Remove every annotation, condition and policy of ours, and let the held rollouts go
     Cleanup(cleanup::Cleanup),
     /// Run the webhook and the planner, as the add-on's Deployment does
@@ -94,6 +98,7 @@ async fn run() -> Result<Exit> {
     match parse(words).unwrap_or_else(|error| error.exit()) {
         Command::Wait(wait) => return wait.run().await,
         Command::Plan(plan) => return plan.run().await,
+        Command::Doctor(doctor) => return Box::pin(doctor.run()).await,
         Command::Status(status) => status.run().await?,
         Command::Hold(hold) => hold.run().await?,
         Command::Release(release) => release.run().await?,

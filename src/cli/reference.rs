@@ -6,7 +6,8 @@ use clap::{Arg, Command};
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::model::State;
 use pacer_core::names::{
-    FAILURES, GUARDED, HELD_CONDITION, HOLD_PREFIX, PERMIT, PREFIX, REMOVED, ROLLOUT, SIZE, STALLED_CONDITION, WANTED,
+    CONTROL_PLANE_CONDITIONS, CONTROL_PLANE_POOL, FAILURES, GUARDED, HELD_CONDITION, HOLD_PREFIX, LINEAGE, NOTES,
+    PERMIT, PREFIX, REMOVED, ROLLOUT, SIZE, STALLED_CONDITION, WANTED,
 };
 use pacer_core::plan::{Reason, Stall, StepKind};
 use pacer_core::settings::SETTINGS;
@@ -36,7 +37,9 @@ fn the_table_of_what_passes_which_gate_is_current() {
         let gates = match (listed(kind, true), listed(kind, false)) {
             (_, passes) if passes.is_empty() => "every gate".to_owned(),
             (waits, _) if waits.is_empty() => "nothing".to_owned(),
-            (waits, passes) if waits.len() > 2 * passes.len() => format!("every gate but {}", passes.join(", ")),
+            (waits, passes) if waits.len() > 2 * passes.len() && !kind.is_of_control_plane() => {
+                format!("every gate but {}", passes.join(", "))
+            }
             (waits, _) => waits.join(", "),
         };
         [kind.meaning().to_owned(), gates]
@@ -86,7 +89,8 @@ Cluster's is the default for its pools, and a host's for its Machine. One that i
 `{HOLD_PREFIX}WHO`, on a pool, a Machine or a Cluster, is a hold by WHO. Its value says why.
 
 `{ROLLOUT}`, `{WANTED}`, `{PERMIT}`, `{SIZE}`, `{GUARDED}`,
-`{REMOVED}` and `{FAILURES}` are the manager's notes on a MachineSet. Do not set them.
+`{REMOVED}`, `{FAILURES}`, `{LINEAGE}` and `{NOTES}` are the manager's notes on a
+MachineSet, or on a paced control plane's Machines. Do not set them.
 "
     )
 }
@@ -95,16 +99,25 @@ fn meaning_of_setting(name: &str) -> &'static str {
     match name {
         "enabled" => "Pace this pool",
         "settle" => "How long a new rollout waits, in case an edit of the control plane follows",
-        "max-unavailable" => "The budget: how many of the Cluster's workers may be missing or not Available at once",
+        "max-unavailable" => {
+            "The budget: how many of the Cluster's workers may be missing or not Available at once, with a paced control plane's Machines"
+        }
         "order" => "The pool's turn within its group",
         "group" => "The pools among which `order` counts; groups roll side by side",
         "replace" => "Whether to remove an old Machine first, though the pool's strategy would surge",
         "window" => "When a replacement may start",
+        "freeze" => "Days on which no replacement starts",
+        "control-plane" => "Whether the control plane waits for the Cluster's gates too",
+        "wave" => "The Cluster's turn within its fleet",
+        "fleet" => "The Clusters, in any namespace, among which `wave` counts",
+        "bake" => {
+            "How long an earlier wave must have served since its rollout; the longer of its own and the later one's counts"
+        }
         "canary" => "How many Machines a revision may replace before it is approved",
         "approved" => "The approved revision, which `approve` writes",
         "approved-by" => "Who approved it and why, which `approve` writes",
         "max-failures" => "How many Machines of a rollout may fail before it halts",
-        "resumed" => "The halt past which the rollout may go on, which `resume` writes",
+        "resumed" => "The halt or rollback that `resume` has passed; on a Cluster, that of its control plane",
         "resumed-by" => "Who resumed it and why, which `resume` writes",
         "soak" => "The rest after each rebuild in the Cluster",
         "wait-for" => "Go on only while this query returns samples, none of them 0 or NaN",
@@ -125,7 +138,8 @@ fn conditions() -> String {
         Stall::Halted,
         Stall::Machine { name: String::new(), host: None, state: State::Draining, since, deadline, cause: None },
         Stall::Held { reason: Reason::NoSpareHost, since, deadline },
-        Stall::PermitUnused { set: String::new(), since, deadline },
+        Stall::PermitUnused { object: String::new(), since, deadline },
+        Stall::Certificates { reason: Reason::HeldByOperator, expire: since },
     ];
     let stalls = stalls.map(|stall| {
         let meaning = match stall {
@@ -133,6 +147,7 @@ fn conditions() -> String {
             Stall::Machine { .. } | Stall::Failing { .. } => {
                 "a Machine has been deleting, or not Available since this rollout built it, for longer than `deadline`; or new ones have only failed for that long"
             }
+            Stall::Certificates { .. } => "a paced control plane is held with less than 7 days left on its certificates",
             Stall::PermitUnused { .. } => "Cluster API has left a permit unused for that long",
             Stall::Held { .. } => {
                 "the pool has been held that long, by no person's choice, while its Cluster stood still"
@@ -140,6 +155,7 @@ fn conditions() -> String {
         };
         [code(stall.reason()), meaning.to_owned()]
     });
+    let [plane_held, plane_stalled] = CONTROL_PLANE_CONDITIONS;
     let (held, stalls) = (table(["Reason", "The pool waits while"], held), table(["Reason", "Meaning"], stalls));
     format!(
         "## Reasons
@@ -154,7 +170,11 @@ stops its next step, and the message has a line `* REASON: why` for each of the 
 {stalls}
 A pool gets an Event at each change of `{HELD_CONDITION}`'s reason, and the Warning `{STALLED_CONDITION}` when it stalls.
 `RebuildStarted`, `RebuildFinished` and the Warning `RebuildFailed` name a Machine and its host. `GatePassed`
-marks each surge or removal that passes a closed gate, and says why. The Warning `SettingProtectsNothing` marks `enabled` on a Cluster, or a setting on a pool that is not paced.
+marks each surge or removal that passes a closed gate, and says why. The Warning `SettingProtectsNothing` marks `enabled` on a Cluster, a setting on a pool that is not paced,
+a `wave` that is alone in its fleet, or `control-plane: paced` where no Machine is replaced.
+
+A [paced control plane](control-plane.md) has the same two conditions on its Cluster, as `{plane_held}` and
+`{plane_stalled}`. Its Events are there too, with the Warning `StaleKubeadmConfig`.
 "
     )
 }
@@ -220,7 +240,8 @@ fn metrics() -> String {
         "## Metrics
 
 The manager serves them at `/metrics` on `--diagnostics-address`. Only the leader shows those of pools and Clusters:
-`capi_pacer_cluster_*` has the labels `namespace` and `cluster`, and `capi_pacer_pool_*` also has `pool`.
+`capi_pacer_cluster_*` has the labels `namespace` and `cluster`, and `capi_pacer_pool_*` also has `pool`. A paced
+control plane counts as the pool `{CONTROL_PLANE_POOL}`.
 
 {}",
         table(["Metric", "Type", "Meaning"], rows)

@@ -73,6 +73,7 @@ async fn add_on(client: &Client) -> Result<(Manager, Option<Enforcement>), CallE
 
 fn said_not_enforced(cluster: &Cluster) -> Option<Problem> {
     let conditions = cluster.pools.iter().filter(|pool| pool.is_enabled()).filter_map(|pool| pool.held.as_ref());
+    let conditions = conditions.chain(cluster.paced_control_plane().and_then(|plane| plane.held.as_ref()));
     let mut gates = conditions.flat_map(|held| Held::read(&held.reason, &held.message));
     let (_, message) = gates.find(|(reason, _)| Reason::named(reason) == Some(Reason::NotEnforced))?;
     Some(Problem::NotEnforced(harmless(message.trim_end_matches('.'))))
@@ -136,6 +137,11 @@ fn current(mut site: Site, store: &Store, connection: &Connection) -> Result<Sit
         }
     }
     for cluster in &mut site.clusters {
+        let generation =
+            store.entry(&kind::CLUSTER, &cluster.namespace, &cluster.name).map(|entry| entry.head().generation);
+        for shown in cluster.control_plane.iter_mut().flat_map(|plane| [&mut plane.held, &mut plane.stalled]) {
+            shown.take_if(|condition| Some(condition.observed_generation) != generation);
+        }
         for pool in &mut cluster.pools {
             let generation =
                 store.entry(&kind::POOL, &cluster.namespace, &pool.name).map(|entry| entry.head().generation);

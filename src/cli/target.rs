@@ -75,6 +75,16 @@ impl<'a> Target<'a> {
         Ok((target, pool.with_context(|| format!("{target} is no pool: name a MachineDeployment"))?))
     }
 
+    pub fn find_pool_or_cluster(site: &'a Site, typed: &str, searched: &str) -> Result<Self> {
+        let target = Self::find(site, typed, searched)?;
+        ensure!(target.place != Place::Machine, "{target} is no pool: name a MachineDeployment, or cluster/NAME");
+        Ok(target)
+    }
+
+    pub fn of_cluster(cluster: &'a Cluster) -> Self {
+        Self { place: Place::Cluster, name: &cluster.name, annotations: &cluster.annotations, cluster, pool: None }
+    }
+
     /// The Cluster, and all in it.
     pub fn all_in(cluster: &'a Cluster) -> impl Iterator<Item = Self> {
         let target = move |place, name: &'a String, annotations, pool| Self { place, name, annotations, cluster, pool };
@@ -83,7 +93,7 @@ impl<'a> Target<'a> {
             let machines = pool.machines().map(move |m| target(Place::Machine, &m.name, &m.annotations, Some(pool)));
             std::iter::once(target(Place::Pool, &pool.name, &pool.annotations, Some(pool))).chain(machines)
         });
-        std::iter::once(target(Place::Cluster, &cluster.name, &cluster.annotations, None))
+        std::iter::once(Self::of_cluster(cluster))
             .chain(plane.map(move |m| target(Place::Machine, &m.name, &m.annotations, None)))
             .chain(pools)
     }
@@ -141,6 +151,11 @@ pub fn standing_holds(cluster: &Cluster) -> impl Iterator<Item = StandingHold<'_
         };
         holds.into_iter().map(move |(who, why)| StandingHold { on, who, why })
     })
+}
+
+/// A pool's name, or that of a control plane which stands in the shape of one.
+pub fn rollout_name(cluster: &str, pool: &str) -> String {
+    if pool == pacer_core::names::CONTROL_PLANE_POOL { format!("{cluster} (control plane)") } else { pool.to_owned() }
 }
 
 pub fn parse(typed: &str) -> Result<(Place, String)> {

@@ -9,13 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use backon::{ExponentialBuilder, Retryable};
 use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, MutatingWebhookConfiguration, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+    MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding,
 };
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::Role;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, Client, Resource};
+use kube::{Api, Client, Resource, ResourceExt};
 use pacer_core::names::{BACKSTOP, PROVIDER, US};
 use serde_json::{Value, json};
 
@@ -40,18 +41,18 @@ struct NotInInventory;
 /// Returns once the backstop is in place. clusterctl writes the entry after it has started us. With
 /// no entry, as after `kubectl apply`, there is no such upgrade, and this goes on waiting.
 pub async fn install(client: Client, namespace: String, scope: Scope) -> Result<()> {
-    let policy = policy(&scope)?;
+    let policies = policies(&scope)?;
     let report = |error: &anyhow::Error, _| {
         if !error.is::<NotInInventory>() {
             tracing::warn!("cannot put the upgrade backstop in place: {error:#}");
         }
     };
-    (|| apply(&client, &namespace, policy.clone())).retry(RETRIES).notify(report).await?;
+    (|| apply(&client, &namespace, &policies)).retry(RETRIES).notify(report).await?;
     tracing::info!("the upgrade backstop is in place");
     Ok(())
 }
 
-async fn apply(client: &Client, namespace: &str, mut policy: ValidatingAdmissionPolicy) -> Result<()> {
+async fn apply(client: &Client, namespace: &str, policies: &[ValidatingAdmissionPolicy]) -> Result<()> {
     let installation = installation(client, namespace).await?;
     let home = call(Api::<Namespace>::all(client.clone()).get(namespace)).await?;
     let params = PatchParams::apply(US).force();
@@ -62,18 +63,26 @@ async fn apply(client: &Client, namespace: &str, mut policy: ValidatingAdmission
     });
     call(Api::<Role>::namespaced(client.clone(), namespace).patch(BACKSTOP, &params, &Patch::Apply(role))).await?;
 
-    policy.metadata.owner_references = Some(home.owner_ref(&()).into_iter().collect());
-    let binding: ValidatingAdmissionPolicyBinding = serde_json::from_value(json!({
-        "metadata": policy.metadata,
-        "spec": {
-            "policyName": BACKSTOP,
-            "validationActions": ["Deny"],
-            "paramRef": { "namespace": namespace, "name": BACKSTOP, "parameterNotFoundAction": "Allow" },
-        },
-    }))?;
-    call(Api::<ValidatingAdmissionPolicy>::all(client.clone()).patch(BACKSTOP, &params, &Patch::Apply(policy))).await?;
-    call(Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).patch(BACKSTOP, &params, &Patch::Apply(binding)))
+    for mut policy in policies.iter().cloned() {
+        let name = policy.name_any();
+        policy.metadata.owner_references = Some(home.owner_ref(&()).into_iter().collect());
+        let binding: ValidatingAdmissionPolicyBinding = serde_json::from_value(json!({
+            "metadata": policy.metadata,
+            "spec": {
+                "policyName": name,
+                "validationActions": ["Deny"],
+                "paramRef": { "namespace": namespace, "name": BACKSTOP, "parameterNotFoundAction": "Allow" },
+            },
+        }))?;
+        call(Api::<ValidatingAdmissionPolicy>::all(client.clone()).patch(&name, &params, &Patch::Apply(policy)))
+            .await?;
+        call(Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).patch(
+            &name,
+            &params,
+            &Patch::Apply(binding),
+        ))
         .await?;
+    }
     Ok(())
 }
 
@@ -88,23 +97,27 @@ async fn installation(client: &Client, namespace: &str) -> Result<OwnerReference
     Err(anyhow!(NotInInventory))
 }
 
-/// It matches what the webhook matches, less the pools that the webhook admits as out of scope.
-fn policy(scope: &Scope) -> Result<ValidatingAdmissionPolicy> {
-    let mut policy: ValidatingAdmissionPolicy = serde_saphyr::from_str(include_str!("backstop.yaml"))?;
-    let webhooks: MutatingWebhookConfiguration =
+/// Each matches what its webhook matches, less what that admits as out of scope.
+fn policies(scope: &Scope) -> Result<Vec<ValidatingAdmissionPolicy>> {
+    let configuration: MutatingWebhookConfiguration =
         serde_saphyr::from_str(include_str!("../../config/default/webhook.yaml"))?;
-    let webhook = webhooks.webhooks.into_iter().flatten().next();
-    let mut conditions = webhook.and_then(|webhook| webhook.match_conditions).context("no match conditions")?;
-
-    let label = format!("object.metadata.?labels[?'{WATCH_FILTER_LABEL}'].orValue('')");
-    let limits = [("namespace", "request.namespace", &scope.namespace), ("watch-filter", &label, &scope.watch_filter)];
-    conditions.extend(limits.into_iter().filter_map(|(name, field, value)| {
-        // A JSON string is a CEL string too, so the value stays text.
-        let expression = format!("{field} == {}", Value::from(value.as_deref()?));
-        Some(MatchCondition { name: name.to_owned(), expression })
-    }));
-    policy.spec.get_or_insert_default().match_conditions = Some(conditions);
-    Ok(policy)
+    let policy = |((yaml, object), webhook): ((&str, &str), MutatingWebhook)| {
+        let mut policy: ValidatingAdmissionPolicy = serde_saphyr::from_str(yaml)?;
+        let mut conditions = webhook.match_conditions.context("no match conditions")?;
+        let label = format!("{object}.metadata.?labels[?'{WATCH_FILTER_LABEL}'].orValue('')");
+        let limits =
+            [("namespace", "request.namespace", &scope.namespace), ("watch-filter", &label, &scope.watch_filter)];
+        conditions.extend(limits.into_iter().filter_map(|(name, field, value)| {
+            // A JSON string is a CEL string too, so the value stays text.
+            let expression = format!("{field} == {}", Value::from(value.as_deref()?));
+            Some(MatchCondition { name: name.to_owned(), expression })
+        }));
+        policy.spec.get_or_insert_default().match_conditions = Some(conditions);
+        Ok(policy)
+    };
+    let sources =
+        [(include_str!("backstop.yaml"), "object"), (include_str!("backstop-control-plane.yaml"), "oldObject")];
+    sources.into_iter().zip(configuration.webhooks.into_iter().flatten()).map(policy).collect()
 }
 
 #[cfg(test)]
@@ -112,7 +125,7 @@ mod tests {
     use super::*;
 
     fn conditions(scope: &Scope) -> Vec<MatchCondition> {
-        policy(scope).unwrap().spec.unwrap().match_conditions.unwrap()
+        policies(scope).unwrap().remove(0).spec.unwrap().match_conditions.unwrap()
     }
 
     #[test]

@@ -42,6 +42,7 @@ pub enum Act {
     Confirm,
     /// To the pool of this name, or else to the Cluster's health checks.
     Write(Option<String>),
+    WriteControlPlane,
 }
 
 struct Failure {
@@ -84,6 +85,9 @@ impl Faults {
             for (act, Failure { why, .. }) in all.filter(|(_, failure)| failure.since.elapsed() >= SHOWN_AFTER) {
                 match act {
                     Act::Confirm => cluster.problems.push(Problem::Unreadable(why.clone())),
+                    Act::WriteControlPlane => {
+                        cluster.control_plane.iter_mut().for_each(|plane| plane.write_failure = Some(why.clone()));
+                    }
                     Act::Write(only) => {
                         let pools =
                             cluster.pools.iter_mut().filter(|p| only.as_ref().is_none_or(|only| *only == p.name));

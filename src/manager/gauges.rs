@@ -124,7 +124,8 @@ impl fmt::Debug for Gauges {
 
 impl ClusterFigures {
     fn of(cluster: &Cluster, plan: &ClusterPlan, earlier: Option<&Self>, now: Instant) -> Option<Self> {
-        let paced = cluster.pools.iter().zip(&plan.pools).filter(|(pool, _)| pool.is_paced());
+        let plane = cluster.control_plane_as_pool();
+        let paced = cluster.pools.iter().chain(&plane).zip(plan.rollouts()).filter(|(pool, _)| pool.is_paced());
         let figures = |(pool, plan): (&Pool, _)| {
             let earlier = earlier.and_then(|earlier| earlier.pools.iter().find(|known| known.name == pool.name));
             let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_ref()), now);

@@ -12,8 +12,8 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use pacer_core::fleet::Clusters;
 use pacer_core::history::{MOST_RECORDS_OF_A_POOL, News, Outcome, Record, Sighting};
 use pacer_core::model::{Cluster, ClusterKey, Pool, Site};
-use pacer_core::names::US;
-use pacer_core::plan::{ClusterPlan, Plan, Report};
+use pacer_core::names::{CONTROL_PLANE_POOL, US};
+use pacer_core::plan::{Plan, PoolPlan, Report};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -49,8 +49,9 @@ impl Historian {
         let mut before: BTreeMap<_, _> = clusters.iter().filter_map(|cluster| all.remove_entry(cluster)).collect();
         for (index, (cluster, plan)) in site.clusters.iter().zip(&plan.clusters).enumerate() {
             let mut records = before.remove(&cluster.key()).unwrap_or_default();
-            let paced =
-                cluster.pools.iter().zip(&plan.pools).filter(|(_, plan)| matches!(plan.report, Report::Paced { .. }));
+            let plane = cluster.control_plane_as_pool();
+            let rollouts = || cluster.pools.iter().chain(&plane).zip(plan.rollouts());
+            let paced = rollouts().filter(|(_, plan)| matches!(plan.report, Report::Paced { .. }));
             let current: BTreeMap<_, _> =
                 paced.filter_map(|(pool, _)| Record::open(cluster, pool)).map(|r| (r.name(), r)).collect();
             for (name, record) in &current {
@@ -60,8 +61,9 @@ impl Historian {
             }
             records.retain(|name, kept| {
                 let pool = kept.record.pool.clone();
-                news.extend(kept.observe(site, cluster, plan).into_iter().map(|news| (index, pool.clone(), news)));
-                let is_anothers = cluster.pools.iter().any(|other| other.name == pool && other.out_of_scope);
+                let found = rollouts().find(|(other, _)| other.name == pool);
+                news.extend(kept.observe(site, cluster, found).into_iter().map(|news| (index, pool.clone(), news)));
+                let is_anothers = found.is_some_and(|(other, _)| other.out_of_scope);
                 // One that has ended stays while its pool may still look as if it rolled.
                 !is_anothers && (kept.record.is_open() || kept.due.is_some() || current.contains_key(name))
             });
@@ -163,15 +165,15 @@ impl Historian {
 }
 
 impl Kept {
-    fn observe(&mut self, site: &Site, cluster: &Cluster, plan: &ClusterPlan) -> Vec<News> {
+    fn observe(&mut self, site: &Site, cluster: &Cluster, found: Option<(&Pool, &PoolPlan)>) -> Vec<News> {
         let (before, now) = (self.record.clone(), Timestamp::now());
-        let found: Option<(&Pool, _)> =
-            cluster.pools.iter().zip(&plan.pools).find(|(pool, _)| pool.name == before.pool);
         let mut news = Vec::new();
         match found.map(|(pool, plan)| (pool, &plan.report)) {
             _ if !before.is_open() => {}
             // In a move its objects come and go one by one.
-            _ if cluster.paused || cluster.is_miscounted() => self.follows_on = false,
+            _ if cluster.paused || cluster.is_miscounted() || (found.is_none() && !cluster.problems.is_empty()) => {
+                self.follows_on = false;
+            }
             Some((pool, Report::Unchanged)) => self.follows_on &= pool.behind,
             Some((pool, Report::Paced { held, .. })) => {
                 let follows_on = std::mem::replace(&mut self.follows_on, true);
@@ -200,7 +202,10 @@ async fn prune(client: &Client, writer: &Writer, cache: &Cache, cluster: &Cluste
     let mut by_pool = BTreeMap::<_, Vec<_>>::new();
     for record in call(api.list_metadata(&ListParams::default().labels(&labels))).await? {
         let pool = record.metadata.labels.and_then(|mut labels| labels.remove(kind::POOL_LABEL));
-        let pool = pool.filter(|pool| cache.read(|store| store.entry(&kind::POOL, &cluster.namespace, pool).is_some()));
+        let pool = pool.filter(|pool| {
+            pool == CONTROL_PLANE_POOL
+                || cache.read(|store| store.entry(&kind::POOL, &cluster.namespace, pool).is_some())
+        });
         by_pool.entry(pool).or_default().extend(record.metadata.name);
     }
     for mut names in by_pool.into_values() {

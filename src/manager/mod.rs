@@ -71,7 +71,9 @@ pub async fn run(flags: Flags) -> Result<()> {
     let stop_webhook = axum_server::Handle::new();
     let timed = middleware::from_fn_with_state(metrics.clone(), metrics::time_admission);
     let clock = candidate.as_ref().map(Candidate::clock).unwrap_or_default();
-    let routes = serve::in_time(webhook::router(flags.scope(), clock).route_layer(timed));
+    let reader = webhook::Reader { client: client.clone(), cache: cache.clone() };
+    let endpoints = webhook::Webhook { scope: flags.scope(), clock, reader, prometheus: flags.prometheus.clone() };
+    let routes = serve::in_time(endpoints.router().route_layer(timed));
     let mut webhook =
         tokio::spawn(serve::tls(webhook_socket, certificate.config())?.handle(stop_webhook.clone()).serve(routes));
     let mut tasks = JoinSet::<Result<()>>::new();

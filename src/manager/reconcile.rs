@@ -9,14 +9,14 @@ use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use pacer_core::fleet::{Clusters, Next, Pass};
-use pacer_core::model::{Cluster, ClusterKey, Site};
-use pacer_core::plan::{Basis, ClusterPlan, Wake};
+use pacer_core::model::{Cluster, ClusterKey, Pool, Site};
+use pacer_core::plan::{Basis, ClusterPlan, PoolPlan, Wake};
 
 use super::faults::{Act, Failures, Faults};
 use super::fleet::{Fleet, View};
 use super::historian::Historian;
 use super::prometheus::Prober;
-use super::report::{self, Warnings};
+use super::report::{Subject, Warnings};
 use super::writer::Writer;
 use crate::capi::call::CallError;
 use crate::capi::live::{self, Live};
@@ -152,9 +152,10 @@ impl Reconciler {
             outcomes.insert(key, outcome);
         }
         for (cluster, pool, news) in self.historian.observe(&pass.clusters, &site, &plan) {
-            report::news(&self.writer, &store, &site.clusters[cluster], &pool, &news).await;
+            let cluster = &site.clusters[cluster];
+            self.subject(&store, cluster, cluster.pools.iter().find(|own| own.name == pool)).news(&news).await;
         }
-        self.warnings.raise(&self.writer, &pass.clusters, &store, &site).await;
+        self.warnings.raise(&self.writer, &pass.clusters, &store, &site, &self.fleet).await;
         self.faults.end_pass(failures);
         outcomes
     }
@@ -180,13 +181,14 @@ impl Reconciler {
         if let Err(error) = self.writer.carry_out(store, cluster, &plan.writes).await {
             failed.push((Act::Write(None), error));
         }
-        for (pool, plan) in cluster.pools.iter().zip(&plan.pools) {
-            let touch = wake.and_then(|wake| wake.write(cluster, pool, Timestamp::now()));
+        for (pool, plan) in rollouts(cluster, plan) {
+            let touch = wake.zip(pool).and_then(|(wake, pool)| wake.write(cluster, pool, Timestamp::now()));
             let writes = if plan.writes.is_empty() { touch.as_slice() } else { &plan.writes };
             match self.writer.carry_out(store, cluster, writes).await {
-                Ok(true) => report::exceptions(&self.writer, store, cluster, pool, &plan.exceptions).await,
+                Ok(true) => self.subject(store, cluster, pool).exceptions(&plan.exceptions).await,
                 Ok(false) => {}
-                Err(error) => failed.push((Act::Write(Some(pool.name.clone())), error)),
+                Err(error) => failed
+                    .push((pool.map_or(Act::WriteControlPlane, |pool| Act::Write(Some(pool.name.clone()))), error)),
             }
         }
         failed
@@ -194,12 +196,22 @@ impl Reconciler {
 
     async fn report(&self, store: &Store, cluster: &Cluster, plan: &ClusterPlan) -> Result<(), Failed> {
         let mut outcome = Ok(());
-        for (pool, plan) in cluster.pools.iter().zip(&plan.pools) {
-            if let Err(error) = report::publish(&self.writer, store, cluster, pool, &plan.report).await {
+        for (pool, plan) in rollouts(cluster, plan) {
+            if let Err(error) = self.subject(store, cluster, pool).publish(&plan.report).await {
                 tracing::warn!("will plan again: {error:#}");
                 outcome = Err(Failed);
             }
         }
         outcome
     }
+
+    fn subject<'a>(&'a self, store: &'a Store, cluster: &'a Cluster, pool: Option<&'a Pool>) -> Subject<'a> {
+        Subject { writer: &self.writer, store, cluster, pool }
+    }
+}
+
+/// The control plane's plan, which has no pool, and then the pools'.
+fn rollouts<'a>(cluster: &'a Cluster, plan: &'a ClusterPlan) -> Vec<(Option<&'a Pool>, &'a PoolPlan)> {
+    let pools = cluster.pools.iter().map(Some).zip(&plan.pools);
+    plan.control_plane.iter().map(|plan| (None, plan)).chain(pools).collect()
 }

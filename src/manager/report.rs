@@ -10,10 +10,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use pacer_core::fleet::Clusters;
 use pacer_core::history::News;
 use pacer_core::model::{self, Cluster, ClusterKey, Pool, Site};
-use pacer_core::names::{HELD_CONDITION, STALLED_CONDITION};
+use pacer_core::names::{CONTROL_PLANE_CONDITIONS, HELD_CONDITION, STALLED_CONDITION};
 use pacer_core::plan::{Exception, Held, Nature, Report, Stall};
 use pacer_core::settings;
 
+use super::fleet::Fleet;
 use super::writer::{Severity, Writer};
 use crate::capi::{Kind, Store, kind};
 
@@ -24,48 +25,70 @@ struct Statement {
     message: String,
 }
 
-pub async fn publish(writer: &Writer, store: &Store, cluster: &Cluster, pool: &Pool, report: &Report) -> Result<()> {
-    let (rolling, held, stalled) = match report {
-        Report::Unpaced if pool.held.is_some() || pool.stalled.is_some() => {
-            return writer.set_conditions(&cluster.namespace, &pool.name, &[]).await;
+/// Where a rollout is told of: on its pool, or for a control plane on its Cluster.
+pub struct Subject<'a> {
+    pub writer: &'a Writer,
+    pub store: &'a Store,
+    pub cluster: &'a Cluster,
+    /// `None` for the control plane.
+    pub pool: Option<&'a Pool>,
+}
+
+impl Subject<'_> {
+    pub async fn publish(&self, report: &Report) -> Result<()> {
+        let ((kind, name), namespace) = (self.object(), &self.cluster.namespace);
+        let (names, [shown_gate, shown_stall]) = match (self.pool, &self.cluster.control_plane) {
+            (Some(pool), _) => ([HELD_CONDITION, STALLED_CONDITION], [pool.held.as_ref(), pool.stalled.as_ref()]),
+            (None, Some(plane)) => (CONTROL_PLANE_CONDITIONS, [plane.held.as_ref(), plane.stalled.as_ref()]),
+            (None, None) => return Ok(()),
+        };
+        let (rolling, held, stalled) = match report {
+            Report::Unpaced if shown_gate.or(shown_stall).is_some() => {
+                return self.writer.set_conditions(&kind, namespace, name, &[]).await;
+            }
+            Report::Unpaced | Report::Unchanged => return Ok(()),
+            Report::Paced { rolling, held, stalled } => (*rolling, held.as_ref(), stalled.as_ref()),
+        };
+        let generation = self.store.entry(&kind, namespace, name).map_or(0, |entry| entry.head().generation);
+        let (gate, stall) = (Statement::of_hold(held, rolling), Statement::of_stall(stalled));
+        let both = [(names[0], &gate, shown_gate), (names[1], &stall, shown_stall)];
+        if both.iter().all(|(_, statement, shown)| statement.is_shown(*shown, generation)) {
+            return Ok(());
         }
-        Report::Unpaced | Report::Unchanged => return Ok(()),
-        Report::Paced { rolling, held, stalled } => (*rolling, held.as_ref(), stalled.as_ref()),
-    };
-    let generation =
-        store.entry(&kind::POOL, &cluster.namespace, &pool.name).map_or(0, |entry| entry.head().generation);
-    let (gate, stall) = (Statement::of_hold(held, rolling), Statement::of_stall(stalled));
-    let both = [(HELD_CONDITION, &gate, pool.held.as_ref()), (STALLED_CONDITION, &stall, pool.stalled.as_ref())];
-    if both.iter().all(|(_, statement, shown)| statement.is_shown(*shown, generation)) {
-        return Ok(());
-    }
-    let conditions = both.map(|(name, statement, shown)| statement.condition(name, shown, generation));
-    writer.set_conditions(&cluster.namespace, &pool.name, &conditions).await?;
+        let conditions = both.map(|(name, statement, shown)| statement.condition(name, shown, generation));
+        self.writer.set_conditions(&kind, namespace, name, &conditions).await?;
 
-    let regarding = || reference(store, &kind::POOL, &cluster.namespace, &pool.name);
-    if gate.continued(pool.held.as_ref()).is_none() && (gate.is_true || pool.held.is_some()) {
-        let is_fault = held.is_some_and(|held| held.reason().nature() == Nature::Fault);
-        let severity = if is_fault { Severity::Warning } else { Severity::Normal };
-        writer.emit(regarding(), severity, &gate.reason, &gate.message).await;
+        if gate.continued(shown_gate).is_none() && (gate.is_true || shown_gate.is_some()) {
+            let is_fault = held.is_some_and(|held| held.reason().nature() == Nature::Fault);
+            self.emit(if is_fault { Severity::Warning } else { Severity::Normal }, &gate.reason, &gate.message).await;
+        }
+        if stall.is_true && stall.continued(shown_stall).is_none() {
+            self.emit(Severity::Warning, STALLED_CONDITION, &stall.message).await;
+        }
+        Ok(())
     }
-    if stall.is_true && stall.continued(pool.stalled.as_ref()).is_none() {
-        writer.emit(regarding(), Severity::Warning, STALLED_CONDITION, &stall.message).await;
-    }
-    Ok(())
-}
 
-/// An Event for each step that has just been let through a closed gate.
-pub async fn exceptions(writer: &Writer, store: &Store, cluster: &Cluster, pool: &Pool, exceptions: &[Exception]) {
-    for exception in exceptions {
-        let regarding = reference(store, &kind::POOL, &cluster.namespace, &pool.name);
-        writer.emit(regarding, Severity::Normal, "GatePassed", &exception.to_string()).await;
+    /// An Event for each step that has just been let through a closed gate.
+    pub async fn exceptions(&self, exceptions: &[Exception]) {
+        for exception in exceptions {
+            self.emit(Severity::Normal, "GatePassed", &exception.to_string()).await;
+        }
     }
-}
 
-/// An Event for the start or the end of a rebuild.
-pub async fn news(writer: &Writer, store: &Store, cluster: &Cluster, pool: &str, news: &News) {
-    let severity = if news.is_bad() { Severity::Warning } else { Severity::Normal };
-    writer.emit(reference(store, &kind::POOL, &cluster.namespace, pool), severity, news.reason, &news.message).await;
+    /// An Event for the start or the end of a rebuild.
+    pub async fn news(&self, news: &News) {
+        self.emit(if news.is_bad() { Severity::Warning } else { Severity::Normal }, news.reason, &news.message).await;
+    }
+
+    async fn emit(&self, severity: Severity, reason: &str, note: &str) {
+        let ((kind, name), about) = (self.object(), if self.pool.is_some() { "" } else { "Control plane: " });
+        let regarding = reference(self.store, &kind, &self.cluster.namespace, name);
+        self.writer.emit(regarding, severity, reason, &format!("{about}{note}")).await;
+    }
+
+    fn object(&self) -> (Kind, &str) {
+        self.pool.map_or((kind::CLUSTER, &self.cluster.name), |pool| (kind::POOL, &pool.name))
+    }
 }
 
 impl Statement {
@@ -110,22 +133,26 @@ impl Statement {
     }
 }
 
-/// The warnings about settings that protect nothing, remembered so that each is raised once.
+/// The warnings about settings that protect nothing, and about a stale kubeadm-config, remembered so that each is raised once.
 #[derive(Default)]
 pub struct Warnings(Mutex<BTreeMap<ClusterKey, BTreeSet<Warning>>>);
 
-/// The kind, namespace and name of the object, and the text.
-type Warning = (Kind, String, String, String);
+/// The kind, namespace and name of the object, the reason, and the text.
+type Warning = (Kind, String, String, &'static str, String);
 
 impl Warnings {
-    pub async fn raise(&self, writer: &Writer, clusters: &Clusters, store: &Store, site: &Site) {
+    pub async fn raise(&self, writer: &Writer, clusters: &Clusters, store: &Store, site: &Site, fleet: &Fleet) {
         let mut current = BTreeMap::<_, BTreeSet<_>>::new();
         for cluster in site.clusters.iter().filter(|cluster| !cluster.paused) {
-            let on = |kind, name: &str, text| (kind, cluster.namespace.clone(), name.to_owned(), text);
-            let own = settings::idle_on_cluster(cluster).map(|text| on(kind::CLUSTER, &cluster.name, text));
+            let on = |kind, name: &str, reason, text| (kind, cluster.namespace.clone(), name.to_owned(), reason, text);
+            let idle = |kind, name: &str, text| on(kind, name, "SettingProtectsNothing", text);
+            let lone = fleet.ledger().lone_wave(&cluster.key()).map(|wave| settings::lone_wave(&cluster.name, wave));
+            let own =
+                settings::idle_on_cluster(cluster).chain(lone).map(|text| idle(kind::CLUSTER, &cluster.name, text));
+            let stale = cluster.stale_config().map(|text| on(kind::CLUSTER, &cluster.name, "StaleKubeadmConfig", text));
             let pools = cluster.pools.iter().filter(|pool| !pool.out_of_scope);
-            let of_pools = pools.filter_map(|pool| Some(on(kind::POOL, &pool.name, settings::idle_on_pool(pool)?)));
-            for warning in own.into_iter().chain(of_pools) {
+            let of_pools = pools.filter_map(|pool| Some(idle(kind::POOL, &pool.name, settings::idle_on_pool(pool)?)));
+            for warning in own.chain(stale).chain(of_pools) {
                 current.entry(cluster.key()).or_default().insert(warning);
             }
         }
@@ -136,10 +163,8 @@ impl Warnings {
             raised
         };
         let current: BTreeSet<_> = current.into_values().flatten().collect();
-        for (kind, namespace, name, text) in current.difference(&raised) {
-            writer
-                .emit(reference(store, kind, namespace, name), Severity::Warning, "SettingProtectsNothing", text)
-                .await;
+        for (kind, namespace, name, reason, text) in current.difference(&raised) {
+            writer.emit(reference(store, kind, namespace, name), Severity::Warning, reason, text).await;
         }
     }
 }

@@ -10,6 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::ObjectMeta;
 use kube::{Api, Client};
+use pacer_core::lineage::Lineage;
 use pacer_core::model::Cluster;
 use pacer_core::names;
 use pacer_core::plan::{MarkWrite, SetWrite, Write};
@@ -55,6 +56,9 @@ impl Writer {
                 Write::Set(write) => (kind::SET, &write.name, set_patch(write)),
                 Write::Machine(write) => (kind::MACHINE, &write.name, mark_patch(write)),
                 Write::HealthCheck(write) => (kind::HEALTH_CHECK, &write.name, mark_patch(write)),
+                Write::ControlPlane(write) => {
+                    (kind::MACHINE, &write.name, annotate(&write.resource_version, write.marks.annotations()))
+                }
             };
             match self.patch(planned, &kind, namespace, name, patch.clone()).await {
                 Ok(()) => tracing::info!(namespace, %kind, name, %patch, "patched"),
@@ -100,20 +104,26 @@ impl Writer {
         }
     }
 
-    /// Makes these our only conditions on the pool. Those of other field managers stay.
-    pub async fn set_conditions(&self, namespace: &str, pool: &str, conditions: &[Condition]) -> Result<()> {
-        let resource = kind::POOL.resource();
+    /// Makes these our only conditions on the object. Those of other field managers stay.
+    pub async fn set_conditions(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        conditions: &[Condition],
+    ) -> Result<()> {
+        let resource = kind.resource();
         let status = if conditions.is_empty() { json!({}) } else { json!({ "conditions": conditions }) };
         let patch =
             Patch::Apply(json!({ "apiVersion": resource.api_version, "kind": resource.kind, "status": status }));
         match self
-            .send(self.api(&kind::POOL, namespace).patch_status(pool, &PatchParams::apply(names::US).force(), &patch))
+            .send(self.api(kind, namespace).patch_status(name, &PatchParams::apply(names::US).force(), &patch))
             .await
         {
-            Ok(object) => drop(self.cache.refresh(&kind::POOL, &object)),
+            Ok(object) => drop(self.cache.refresh(kind, &object)),
             Err(error) if error.code() == Some(404) => {}
             Err(error) => {
-                return Err(error).with_context(|| format!("cannot set the conditions of {namespace}/{pool}"));
+                return Err(error).with_context(|| format!("cannot set the conditions of {kind} {namespace}/{name}"));
             }
         }
         Ok(())
@@ -153,7 +163,11 @@ impl Writer {
 }
 
 fn set_patch(write: &SetWrite) -> Value {
-    let memory = [(names::REMOVED, write.removed.annotation()), (names::FAILURES, write.failures.annotation())];
+    let memory = [
+        (names::REMOVED, write.removed.annotation()),
+        (names::FAILURES, write.failures.annotation()),
+        (names::LINEAGE, write.lineage.as_ref().and_then(Lineage::annotation)),
+    ];
     let disable = write.disable.then_some((names::ENABLED, None));
     let mut patch =
         annotate(&write.resource_version, write.marks.annotations().into_iter().chain(memory).chain(disable));

@@ -1,7 +1,9 @@
-//! The admission endpoint. It needs no cache and need not lead, so every replica serves it.
+//! The admission endpoints. They need not lead, so every replica serves them.
 
 mod clock;
 mod intake;
+mod machine;
+pub mod probe;
 mod review;
 
 use std::sync::Arc;
@@ -13,28 +15,51 @@ use axum::http::StatusCode;
 use axum::middleware;
 use axum::response::{IntoResponse, Json, Response};
 use axum::routing::post;
+use serde_json::Value;
 
 pub use self::clock::LeaderClock;
 use self::intake::Intake;
+use self::machine::MachineReview;
+pub use self::machine::Reader;
 pub use self::review::{Malformed, Review};
+use crate::manager::prometheus;
 use crate::scope::Scope;
 
-pub const PATH: &str = "/mutate-machineset";
 /// A review of an update holds two objects, and the API server takes up to 3 MiB for one.
 pub const MAX_REVIEW_BYTES: usize = 7 << 20;
 
-pub fn router(scope: Scope, clock: LeaderClock) -> Router {
-    let intake = middleware::from_fn_with_state(Intake::default(), intake::receive);
-    let endpoint = post(admit).route_layer(DefaultBodyLimit::disable()).route_layer(intake);
-    Router::new().route(PATH, endpoint).with_state((Arc::new(scope), clock))
+pub struct Webhook {
+    pub scope: Scope,
+    pub clock: LeaderClock,
+    pub reader: Reader,
+    pub prometheus: prometheus::Flags,
 }
 
-async fn admit(State((scope, clock)): State<(Arc<Scope>, LeaderClock)>, body: Bytes) -> Response {
-    match Review::parse(&body) {
-        Ok(review) => Json(review.answer(&scope, clock.now())).into_response(),
-        Err(error) => {
-            tracing::warn!(%error, "refused an admission request");
-            (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response()
-        }
+impl Webhook {
+    pub fn router(self) -> Router {
+        let routes =
+            Router::new().route("/mutate-machineset", post(mutate_set)).route("/admit-machine", post(admit_machine));
+        let intake = middleware::from_fn_with_state(Intake::default(), intake::receive);
+        routes.route_layer(DefaultBodyLimit::disable()).route_layer(intake).with_state(Arc::new(self))
+    }
+}
+
+async fn mutate_set(State(webhook): State<Arc<Webhook>>, body: Bytes) -> Result<Json<Value>, Malformed> {
+    let review = Review::parse(&body)?;
+    let probed = match review.probe(&webhook.scope) {
+        Some(probe) => Some(probe.answer(&webhook.prometheus).await),
+        None => None,
+    };
+    Ok(Json(review.answer(&webhook.scope, webhook.clock.now(), probed.as_ref())))
+}
+
+async fn admit_machine(State(webhook): State<Arc<Webhook>>, body: Bytes) -> Result<Json<Value>, Malformed> {
+    Ok(Json(MachineReview::parse(&body)?.answer(&webhook.reader, &webhook.scope, || webhook.clock.now()).await))
+}
+
+impl IntoResponse for Malformed {
+    fn into_response(self) -> Response {
+        tracing::warn!(error = %self, "refused an admission request");
+        (StatusCode::BAD_REQUEST, format!("{self}\n")).into_response()
     }
 }

@@ -6,16 +6,19 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use pacer_core::admission::{self, Decision, Request, Writer};
 use pacer_core::marks::Marks;
-use pacer_core::{model, names};
+use pacer_core::model::{self, ClusterKey};
+use pacer_core::names;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::probe::{self, Probe, Probed};
+use crate::capi::object_name;
 use crate::scope::{Scope, WATCH_FILTER_LABEL};
 
 #[derive(Debug, thiserror::Error)]
-#[error("not an AdmissionReview of a MachineSet: {}", pacer_core::text::plain(&.0.to_string()))]
+#[error("not an AdmissionReview that we know: {}", pacer_core::text::plain(&.0.to_string()))]
 pub struct Malformed(#[from] serde_json::Error);
 
 #[derive(Deserialize)]
@@ -25,6 +28,8 @@ pub struct Review<'a> {
     #[serde(default)]
     namespace: String,
     options: Option<Options>,
+    #[serde(default)]
+    dry_run: bool,
     #[serde(borrow)]
     object: Set<'a>,
     #[serde(borrow)]
@@ -56,18 +61,27 @@ struct Metadata<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Spec {
+    cluster_name: Option<String>,
     replicas: Option<u32>,
+}
+
+pub(super) fn request_in<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Malformed> {
+    #[derive(Deserialize)]
+    struct Envelope<T> {
+        request: T,
+    }
+    Ok(serde_json::from_slice::<Envelope<T>>(body)?.request)
+}
+
+pub(super) fn envelope(response: &Value) -> Value {
+    json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
 }
 
 impl<'a> Review<'a> {
     pub fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
-        #[derive(Deserialize)]
-        struct Envelope<'a> {
-            #[serde(borrow)]
-            request: Review<'a>,
-        }
-        Ok(serde_json::from_slice::<Envelope>(body)?.request)
+        request_in(body)
     }
 
     pub fn request(&self) -> Request {
@@ -96,15 +110,25 @@ impl<'a> Review<'a> {
         }
     }
 
+    pub fn probe(&self, scope: &Scope) -> Option<Probe<'_>> {
+        let query = self.object.annotation(probe::QUESTION).filter(|_| self.dry_run && self.is_in(scope))?;
+        let [namespace, name] =
+            [&self.namespace, self.object.spec.cluster_name.as_ref()?].map(|name| object_name(name).ok());
+        Some(Probe { cluster: ClusterKey { namespace: namespace?, name: name? }, query })
+    }
+
+    fn is_in(&self, scope: &Scope) -> bool {
+        scope.includes(&self.namespace, self.object.metadata.labels.get(WATCH_FILTER_LABEL).map(String::as_str))
+    }
+
     /// The response. A write is never denied: that would put Cluster API into error back-off.
     /// `now` is by the leader's clock. While that is unknown, so is whether a permit has expired.
-    pub fn answer(&self, scope: &Scope, now: Option<Timestamp>) -> Value {
+    pub fn answer(&self, scope: &Scope, now: Option<Timestamp>, probed: Option<&Probed>) -> Value {
         let mut response = json!({ "uid": self.uid, "allowed": true });
         let mut request = self.request();
         request.marks.permit.take_if(|_| now.is_none());
         let now = now.unwrap_or_else(Timestamp::now);
-        let label = self.object.metadata.labels.get(WATCH_FILTER_LABEL).map(String::as_str);
-        if let Some(decision) = admission::decide(&request, now).filter(|_| scope.includes(&self.namespace, label)) {
+        if let Some(decision) = admission::decide(&request, now).filter(|_| self.is_in(scope)) {
             let (set, have) = (&self.object.metadata.name, request.have);
             tracing::debug!(
                 namespace = self.namespace,
@@ -115,14 +139,15 @@ impl<'a> Review<'a> {
                 "admitted"
             );
             response["patchType"] = "JSONPatch".into();
-            response["patch"] = json!(ByteString(self.patch(&request, &decision).to_string().into_bytes()));
+            response["patch"] = json!(ByteString(self.patch(&request, &decision, probed).to_string().into_bytes()));
         }
-        json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
+        envelope(&response)
     }
 
-    fn patch(&self, request: &Request, decision: &Decision) -> Value {
+    fn patch(&self, request: &Request, decision: &Decision, probed: Option<&Probed>) -> Value {
         let mut operations = vec![json!({ "op": "add", "path": "/spec/replicas", "value": decision.replicas })];
-        for (key, value) in decision.marks.annotations() {
+        let probed = probed.map(|probed| (probe::ANSWER, Some(json!(probed).to_string())));
+        for (key, value) in decision.marks.annotations().into_iter().chain(probed) {
             let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
             match value {
                 Some(value) => operations.push(json!({ "op": "add", "path": path, "value": value })),

@@ -1,7 +1,7 @@
 //! What each Cluster's last plan took of what is shared, and who must be planned again when that changes.
 //!
 //! A plan is entered as it is made, before its permits are written, so no two can spend the same spare. A
-//! Cluster at rest has no entry. Nothing here is stored: a new leader plans every Cluster once, and writes nothing.
+//! Cluster at rest has no entry but its standing. Nothing here is stored: a new leader plans every Cluster once, and writes nothing.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::waves::Waves;
 use super::{Clusters, Source};
-use crate::model::{Claim, Cluster, ClusterKey, Demand, Inventory, Pool, Provider, Site};
+use crate::model::{Claim, Cluster, ClusterKey, Demand, Inventory, Provider, Site, Wave};
 use crate::plan::{self, Interest, Plan};
+use crate::settings::Settings;
 
 /// So many of the Clusters that wait are planned at once. The most urgent come first, so more would only wait on.
 const FEW: usize = 8;
@@ -21,6 +23,7 @@ pub struct Ledger {
     max_rebuilds: Option<u32>,
     rebuilds: BTreeMap<ClusterKey, u32>,
     demands: BTreeMap<ClusterKey, Arc<Demand>>,
+    waves: Waves,
     waiters: BTreeMap<ClusterKey, Waiter>,
     /// Counts the changes, to tell which waiter has been out of date the longest.
     changes: u64,
@@ -39,7 +42,9 @@ impl Ledger {
         let mut site = source.clusters(clusters);
         // No gate of a Cluster at rest looks beyond it.
         let moving = site.clusters.iter().filter(|cluster| is_moving(cluster));
+        let waves: Vec<_> = moving.clone().filter_map(|c| Settings::of_cluster(c).wave_in(&c.namespace)).collect();
         let inventories = moving.flat_map(Cluster::claims).map(Claim::inventory).collect();
+        site.others.standings = self.waves.before(&waves, clusters);
         self.add_others(&mut site, clusters, inventories, source);
         let plan = plan::plan(&site, now);
         self.enter(clusters, &site, &plan);
@@ -51,6 +56,11 @@ impl Ledger {
         let mut site = Site::default();
         self.add_others(&mut site, &Clusters::new(), claims.iter().map(|claim| claim.inventory()).collect(), source);
         plan::spare_hosts(&site, claims, now)
+    }
+
+    /// The Cluster's wave, if its fleet has no other.
+    pub fn lone_wave(&self, cluster: &ClusterKey) -> Option<&Wave> {
+        self.waves.lone(cluster)
     }
 
     /// A host of this provider and namespace has come, gone or changed.
@@ -71,7 +81,7 @@ impl Ledger {
             return Clusters::new();
         }
         let site = source.clusters(clusters);
-        let rolling = || site.clusters.iter().filter(|cluster| cluster.pools.iter().any(Pool::is_rolling));
+        let rolling = || site.clusters.iter().filter(|cluster| cluster.is_rolling());
         let inventories: BTreeSet<_> = rolling().flat_map(Cluster::claims).map(Claim::inventory).collect();
         let takes_slots = rolling().next().is_some();
         let rivals = contenders.into_iter().filter(|(key, Waiter { interest, .. })| {
@@ -134,8 +144,9 @@ impl Ledger {
     fn enter(&mut self, clusters: &Clusters, site: &Site, plan: &Plan) {
         let mut plans: BTreeMap<_, _> = clusters.iter().map(|key| (key.clone(), None)).collect();
         plans.extend(site.clusters.iter().map(Cluster::key).zip(plan.clusters.iter().map(Some)));
-        let (mut changed, mut slots_changed) = (Vec::new(), false);
+        let (mut changed, mut slots_changed, mut waves) = (Vec::new(), false, BTreeSet::new());
         for (key, plan) in plans {
+            waves.extend(self.waves.enter(&key, plan.and_then(|plan| plan.standing.as_ref())));
             let rebuilds = plan.map(|plan| plan.rebuilds).filter(|rebuilds| *rebuilds > 0);
             slots_changed |= set(&mut self.rebuilds, &key, rebuilds) != rebuilds;
             let demand = plan.map(|plan| &plan.demand).filter(|demand| !demand.is_empty());
@@ -155,6 +166,12 @@ impl Ledger {
                 interest.inventories.iter().any(|i| changed.iter().any(|demand| demand.touches(i)))
             });
         }
+        if !waves.is_empty() {
+            let follows =
+                |interest: &Interest| interest.wave.as_ref().is_some_and(|own| waves.iter().any(|w| w.precedes(own)));
+            self.outdate(follows);
+            self.waiters.values_mut().for_each(|waiter| waiter.interest.is_keen |= follows(&waiter.interest));
+        }
         // A lone Cluster knows its own plan. Of several, the first was decided before the last took its steps.
         if let (1, Some(own)) = (clusters.len(), clusters.first().and_then(|key| self.waiters.get_mut(key))) {
             own.stale_since = None;
@@ -170,7 +187,7 @@ impl Ledger {
 }
 
 fn is_moving(cluster: &Cluster) -> bool {
-    cluster.pools.iter().any(Pool::is_rolling) || cluster.machines().any(|machine| !machine.is_live())
+    cluster.is_rolling() || cluster.machines().any(|machine| !machine.is_live())
 }
 
 fn most_urgent(mut waiters: Vec<(&ClusterKey, &Waiter)>) -> Clusters {

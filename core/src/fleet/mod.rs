@@ -1,12 +1,13 @@
 //! Plans a fleet a few Clusters at a time, so that work follows the change and not the size of the site.
 //!
-//! The [`Ledger`] remembers what each Cluster's last plan took of the hosts and of `--max-rebuilds`, and who
-//! waits for those. A [`Pass`] plans some Clusters against it, and says what to read again before writing.
+//! The [`Ledger`] remembers what each Cluster's last plan took of the hosts and of `--max-rebuilds`, how it
+//! stands in its wave, and who waits for those. A [`Pass`] plans some Clusters against it, and says what to read again before writing.
 //! The manager, the simulator, the model check and the forecast differ only in their [`Source`].
 
 mod ledger;
 mod pass;
 mod source;
+mod waves;
 
 use std::collections::BTreeSet;
 

@@ -46,7 +46,7 @@ impl Pass {
         for (cluster, own) in site.clusters.iter().zip(&mut plan.clusters).filter(|_| !unread.is_empty()) {
             if plan.basis.clusters.contains(&cluster.key()) {
                 own.writes.clear();
-                for pool in &mut own.pools {
+                for pool in own.pools.iter_mut().chain(&mut own.control_plane) {
                     (pool.writes, pool.exceptions) = Default::default();
                 }
                 own.decide_at = Some(now);

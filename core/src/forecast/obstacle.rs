@@ -5,7 +5,7 @@ use super::world::{Group, PoolId, World};
 use crate::model::{State, count};
 use crate::plan::{ClosedGate, preflight_failures};
 
-pub fn of_control_plane(world: &World, index: usize) -> Option<Obstacle> {
+pub fn of_control_plane(world: &World, index: usize, held: Option<ClosedGate>) -> Option<Obstacle> {
     let (cluster, group) = (&world.site.clusters[index], Group::ControlPlane(index));
     let version = &cluster.control_plane.as_ref()?.version;
     let awaits_version = cluster.topology.as_ref().is_some_and(|topology| Some(&topology.version) != version.as_ref());
@@ -15,7 +15,7 @@ pub fn of_control_plane(world: &World, index: usize) -> Option<Obstacle> {
     }
     match stuck(world, group) {
         Some(stuck) => Some(stuck),
-        None if has_work => Some(machines_down(world, group)),
+        None if has_work => Some(held.map_or_else(|| machines_down(world, group), Obstacle::Held)),
         None => awaits_version.then_some(Obstacle::AwaitsVersion),
     }
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::obstacle;
 use super::outcome::{Approval, Forecast, Lane, MachineSpan, Scaling, Span};
-use super::world::{Change, Group, MachineId, PoolId, World};
+use super::world::{Change, Group, MachineId, World};
 use crate::model::{MachineSet, State, count};
 use crate::plan::{ClosedGate, Reason};
 
@@ -20,8 +20,8 @@ pub struct Recorder {
     lanes: BTreeMap<Group, Lane>,
     /// The position of each Machine's open span in its lane.
     open: BTreeMap<MachineId, usize>,
-    /// What holds each pool, apart from a window that has closed on it since.
-    held: BTreeMap<PoolId, ClosedGate>,
+    /// What holds each lane, apart from a window or a freeze that has closed on it since.
+    held: BTreeMap<Group, ClosedGate>,
     /// The lanes in which a Machine has moved at this instant.
     moved: BTreeSet<Group>,
     workers_down: u32,
@@ -70,9 +70,9 @@ impl Recorder {
         }
     }
 
-    pub fn note_hold(&mut self, pool: PoolId, hold: Option<ClosedGate>, now: Timestamp) {
+    pub fn note_hold(&mut self, group: Group, hold: Option<ClosedGate>, now: Timestamp) {
         let reason = hold.as_ref().map(ClosedGate::reason);
-        let holds = &mut self.lane(Group::Pool(pool)).holds;
+        let holds = &mut self.lane(group).holds;
         let open = holds.last_mut().filter(|span| span.to == OPEN);
         if open.as_ref().map(|span| span.what) != reason {
             if let Some(span) = open {
@@ -81,9 +81,9 @@ impl Recorder {
             holds.extend(reason.map(|what| Span { from: now, to: OPEN, what }));
         }
         match hold {
-            Some(_) if reason == Some(Reason::OutsideWindow) => {}
-            Some(hold) => drop(self.held.insert(pool, hold)),
-            None => drop(self.held.remove(&pool)),
+            Some(_) if matches!(reason, Some(Reason::OutsideWindow | Reason::Frozen)) => {}
+            Some(hold) => drop(self.held.insert(group, hold)),
+            None => drop(self.held.remove(&group)),
         }
     }
 
@@ -108,10 +108,10 @@ impl Recorder {
             cut_off(&mut lane.machines, end);
             cut_off(&mut lane.holds, end);
             lane.obstacle = match group {
-                Group::ControlPlane(cluster) => obstacle::of_control_plane(world, cluster),
+                Group::ControlPlane(cluster) => obstacle::of_control_plane(world, cluster, self.held.remove(&group)),
                 Group::Pool(pool) => {
                     node_time_lost += time_down(&lane, end);
-                    obstacle::of_pool(world, pool, self.held.remove(&pool))
+                    obstacle::of_pool(world, pool, self.held.remove(&group))
                 }
             };
             Some(lane)

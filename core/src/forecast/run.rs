@@ -1,5 +1,6 @@
 //! The forecast's loop: at each instant the model acts, and then the planner does.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
@@ -14,7 +15,7 @@ use crate::fleet::{Clusters, Ledger};
 use crate::marks::Marks;
 use crate::model::{Answer, Check, Cluster, Site, State, count};
 use crate::names::{APPROVED, REMEDIATE_MACHINE};
-use crate::plan::{ClosedGate, ClusterPlan, PoolPlan, Report, Write, plan};
+use crate::plan::{ClosedGate, ClusterPlan, Held, PoolPlan, Report, WaveCause, Write, plan};
 
 /// How long a controller takes to notice a change and write its answer.
 const REACTION: SignedDuration = SignedDuration::from_millis(50);
@@ -172,6 +173,7 @@ impl Run {
         for (position, pool) in plan.pools.into_iter().enumerate() {
             replans |= self.carry_out((cluster, position), pool);
         }
+        replans |= plan.control_plane.is_some_and(|plan| self.steer_control_plane(cluster, plan));
         self.spread_changes();
         self.plan_at(cluster, if replans { Some(self.world.now + REACTION) } else { plan.decide_at });
     }
@@ -188,39 +190,49 @@ impl Run {
             self.condemn_marked(id);
         }
         let pool = self.world.pool_mut(id);
-        if let Some(query) = plan.query {
-            // Dated so that it never ages.
-            let answer = Some(Answer { query, asked_at: Timestamp::MAX, unmet: None });
-            replans |= pool.answer != answer;
-            pool.answer = answer;
-        }
+        replans |= plan.query.is_some_and(|query| meet(&mut pool.answer, query));
         let Report::Paced { held, .. } = plan.report else { return replans };
-        let held = held.map(|held| held.first().clone());
-        match held {
-            Some(ClosedGate::AwaitingApproval { canary, revision, .. }) => {
-                // A person approves once the canaries can be judged.
-                let built = pool.new_set().map_or(0, |new| count(new.machines.iter().filter(|m| !new.is_building(m))));
-                if built >= canary.min(pool.replicas) {
-                    pool.annotations.insert(APPROVED.to_owned(), revision.to_string());
-                    self.recorder.approvals.push(Approval { pool: id, at: now, revision, canary });
-                    replans = true;
-                }
+        // A person approves once the canaries can be judged.
+        if let Some(&ClosedGate::AwaitingApproval { canary, revision, .. }) = held.as_ref().map(Held::first) {
+            let built = pool.new_set().map_or(0, |new| count(new.machines.iter().filter(|m| !new.is_building(m))));
+            if built >= canary.min(pool.replicas) {
+                pool.annotations.insert(APPROVED.to_owned(), revision.to_string());
+                self.recorder.approvals.push(Approval { pool: id, at: now, revision, canary });
+                replans = true;
             }
-            Some(
+        }
+        self.note_hold(Group::Pool(id), held.as_ref());
+        replans
+    }
+
+    /// The same for a paced control plane.
+    fn steer_control_plane(&mut self, cluster: usize, plan: PoolPlan) -> bool {
+        let has_failed = plan.writes.iter().any(|write| self.world.write(cluster, write).is_err());
+        self.note_hold(Group::ControlPlane(cluster), plan.held());
+        let plane = self.world.site.clusters[cluster].control_plane.as_mut();
+        let is_news = plane.zip(plan.query).is_some_and(|(plane, query)| meet(&mut plane.answer, query));
+        has_failed || is_news || !plan.writes.is_empty()
+    }
+
+    fn note_hold(&mut self, group: Group, held: Option<&Held>) {
+        for (position, gate) in held.iter().flat_map(|held| held.gates()).enumerate() {
+            let ends = match gate {
                 ClosedGate::Settling { until, .. }
                 | ClosedGate::Soaking { until: Some(until), .. }
-                | ClosedGate::Forgiven { until, .. },
-            ) if until != Timestamp::MAX => {
-                self.waits_until = self.waits_until.max(until);
-            }
-            Some(ClosedGate::Kept(ref kept)) => {
-                let ends = kept.machines.iter().map(|(_, until)| *until).filter(|until| *until != Timestamp::MAX);
-                self.waits_until = ends.fold(self.waits_until, Timestamp::max);
-            }
-            _ => {}
+                | ClosedGate::Forgiven { until, .. }
+                | ClosedGate::WaitingForWave(_, WaveCause::Baking(Reverse(until)))
+                    if position == 0 =>
+                {
+                    vec![*until]
+                }
+                ClosedGate::Frozen { until, .. } => vec![*until],
+                ClosedGate::Kept(kept) if position == 0 => kept.machines.iter().map(|(_, until)| *until).collect(),
+                _ => Vec::new(),
+            };
+            self.waits_until =
+                ends.into_iter().filter(|until| *until != Timestamp::MAX).fold(self.waits_until, Timestamp::max);
         }
-        self.recorder.note_hold(id, held, now);
-        replans
+        self.recorder.note_hold(group, held.map(|held| held.first().clone()), self.world.now);
     }
 
     /// A health check is assumed to be there, and to act on our request.
@@ -232,6 +244,12 @@ impl Run {
             }
         }
     }
+}
+
+/// Gives an answer that is met and never ages. True if there was another.
+fn meet(answer: &mut Option<Answer>, query: String) -> bool {
+    let met = Answer { query, asked_at: Timestamp::MAX, unmet: None };
+    answer.replace(met.clone()) != Some(met)
 }
 
 fn round_up(wait: SignedDuration, tick: SignedDuration) -> SignedDuration {

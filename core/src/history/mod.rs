@@ -134,7 +134,9 @@ pub enum ActKind {
 impl Record {
     /// It outlasts a move, and differs for a pool that was deleted and made again.
     pub fn name(&self) -> String {
-        format!("{}-{}-{}", self.pool, self.revision, self.started.strftime("%Y%m%d-%H%M%S"))
+        let is_control_plane = self.pool == crate::names::CONTROL_PLANE_POOL;
+        let subject = if is_control_plane { &format!("{}.control-plane", self.cluster_name) } else { &self.pool };
+        format!("{subject}-{}-{}", self.revision, self.started.strftime("%Y%m%d-%H%M%S"))
     }
 
     /// The end of such a name, which sorts by the time of the start.

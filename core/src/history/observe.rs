@@ -61,7 +61,8 @@ impl Record {
         let is_current = seen.pool.new_set().is_some_and(|new| new.revision == self.revision);
         let (now, news) = (whole_second(seen.now), self.observe_machines(seen, own, is_current));
         if !is_current {
-            self.end(Outcome::Superseded, seen.pool.new_set().and_then(|new| new.marks.rollout));
+            let next_began = seen.pool.new_set().and_then(|new| new.marks.rollout);
+            self.end(Outcome::Superseded, next_began.or(seen.follows_on.then_some(now)));
             return news;
         }
         self.progress = format!("{}/{}", count(own.machines.iter().filter(|m| m.is_available())), seen.pool.replicas);

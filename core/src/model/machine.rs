@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Annotations, Host, Labels};
+use crate::control_plane_marks::{ControlPlaneMarks, StepPermit};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about one object")]
@@ -39,6 +40,10 @@ pub struct Machine {
     pub remediate_mark: Option<SetBy>,
     /// The host that it holds, as an index into the site's hosts.
     pub host: Option<usize>,
+    /// These three are read only in a control plane. Not every provider gives the first two.
+    pub up_to_date: Option<bool>,
+    pub certificates_expire: Option<Timestamp>,
+    pub marks: Option<Box<ControlPlaneMarks>>,
 }
 
 /// What a Machine's conditions say of its Node.
@@ -111,6 +116,10 @@ impl Machine {
             self.host(hosts).and_then(|host| Some(format!("Host {} reports: {}", host.name, host.error.as_ref()?)));
         let both = self.blocked_by.iter().cloned().chain(of_host).reduce(|drain, host| format!("{drain}. {host}"))?;
         Some(crate::text::quoted_report(&both))
+    }
+
+    pub fn permit(&self) -> Option<&StepPermit> {
+        self.marks.as_ref()?.permit.as_ref()
     }
 
     pub fn is_live(&self) -> bool {

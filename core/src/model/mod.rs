@@ -8,6 +8,7 @@ mod others;
 mod pool;
 mod problem;
 mod selector;
+mod standing;
 mod state;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ pub use others::{Demand, Need, Others, Returning};
 pub use pool::{Answer, Condition, DeletionOrder, MachineSet, OwnTimes, Pool, Template};
 pub use problem::Problem;
 pub use selector::{Labels, Requirement, Selector, Test};
+pub use standing::{FleetName, Phase, Standing, Wave};
 pub use state::State;
 
 /// The annotations under our prefixes, by full key.
@@ -34,7 +36,7 @@ pub struct Site {
     pub clusters: Vec<Cluster>,
     pub hosts: Vec<Host>,
     pub max_rebuilds: Option<u32>,
-    /// The Clusters that are left out, and share hosts or `--max-rebuilds` with these.
+    /// The Clusters that are left out, and share hosts, `--max-rebuilds` or a fleet with these.
     pub others: Others,
 }
 
@@ -78,6 +80,12 @@ impl ClusterKey {
     }
 }
 
+impl std::fmt::Display for ClusterKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", crate::text::plain(&self.namespace), crate::text::plain(&self.name))
+    }
+}
+
 impl Cluster {
     pub fn key(&self) -> ClusterKey {
         ClusterKey::new(&self.namespace, &self.name)
@@ -96,6 +104,17 @@ impl Cluster {
 
     pub fn machines(&self) -> impl Iterator<Item = &Machine> {
         let control_plane = self.control_plane.iter().flat_map(|plane| &plane.machines);
+        control_plane.chain(self.pools.iter().flat_map(Pool::machines))
+    }
+
+    /// Whether a pool, or a paced control plane, has a rollout pending or under way.
+    pub fn is_rolling(&self) -> bool {
+        self.pools.iter().any(Pool::is_rolling) || self.paced_control_plane().is_some_and(ControlPlane::is_rolling)
+    }
+
+    /// The workers, and the control plane's Machines if it is paced.
+    pub fn paced_machines(&self) -> impl Iterator<Item = &Machine> {
+        let control_plane = self.paced_control_plane().into_iter().flat_map(|plane| &plane.machines);
         control_plane.chain(self.pools.iter().flat_map(Pool::machines))
     }
 

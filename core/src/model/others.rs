@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Claim, HostKey, Inventory};
+use super::{Claim, HostKey, Inventory, Standing};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Others {
@@ -13,6 +13,8 @@ pub struct Others {
     pub demands: Vec<Arc<Demand>>,
     /// How many hosts each inventory has. Those that the site does not list are in use.
     pub hosts: BTreeMap<Inventory, u32>,
+    /// Of those in earlier waves.
+    pub standings: Vec<Arc<Standing>>,
 }
 
 /// The hosts that one Cluster is owed, and those that it is giving back. It is empty at rest.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Annotations, Claim, Machine};
 use crate::failures::Failures;
+use crate::lineage::Lineage;
 use crate::marks::Marks;
 use crate::names;
 use crate::removed::Removed;
@@ -84,6 +85,7 @@ pub struct MachineSet {
     pub marks: Marks,
     pub removed: Removed,
     pub failures: Failures,
+    pub lineage: Option<Lineage>,
     /// The set's own copy of `enabled` is on, so the webhook paces it.
     pub enabled: bool,
     /// Paused by annotation: it creates and deletes nothing until that is removed.
@@ -114,6 +116,8 @@ pub enum DeletionOrder {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Template {
     pub version: Option<String>,
+    /// Of the content of its infrastructure and bootstrap templates.
+    pub digest: u64,
     /// The bootstrap template is a `KubeadmConfigTemplate`.
     pub kubeadm: bool,
     /// The names in upstream's `skip-preflight-checks` annotation.

@@ -26,14 +26,17 @@ impl Basis {
         let (mut clusters, mut hosts, mut claims) = (BTreeSet::new(), BTreeSet::<usize>::new(), BTreeSet::new());
         for (index, plan) in plans.iter().enumerate().filter(|(_, plan)| plan.has_writes()) {
             let pools = || planned.pools_of(index).zip(&plan.pools);
-            let only_tidies =
-                plan.writes.iter().all(|write| matches!(write, Write::HealthCheck(pause) if pause.present))
-                    && pools()
-                        .all(|(pool, plan)| plan.writes.iter().all(|w| is_housekeeping(planned.intent(pool).facts, w)));
+            let steers_plane = plan.control_plane.as_ref().is_some_and(|plan| !plan.writes.is_empty());
+            let only_tidies = !steers_plane
+                && plan.writes.iter().all(|write| matches!(write, Write::HealthCheck(pause) if pause.present))
+                && pools()
+                    .all(|(pool, plan)| plan.writes.iter().all(|w| is_housekeeping(planned.intent(pool).facts, w)));
             if only_tidies {
                 continue;
             }
             clusters.insert(planned.site.clusters[index].key());
+            let steered = planned.site.clusters[index].paced_control_plane().filter(|_| steers_plane);
+            hosts.extend(steered.iter().flat_map(|plane| plane.live()).filter_map(|machine| machine.host));
             for (pool, plan) in pools().filter(|(_, plan)| !plan.writes.is_empty()) {
                 let unskipped: BTreeSet<_> = plan.writes.iter().filter_map(Write::exposes).collect();
                 let machines = planned.intent(pool).facts.pool.machines();
@@ -72,6 +75,6 @@ fn is_housekeeping(pool: &PoolFacts, write: &Write) -> bool {
             && from.permit.is_none_or(|permit| permit.expires <= pool.clock.now)
             && (to.guarded || !from.guarded)
             && from.size.zip(to.size).is_none_or(|(from, to)| from == to)
-            && (&write.removed, &write.failures) == (&set.removed, &set.failures)
+            && (&write.removed, &write.failures, &write.lineage) == (&set.removed, &set.failures, &set.lineage)
     })
 }

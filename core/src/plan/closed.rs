@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::facts::RuledOut;
 use super::reason::Reason;
-use crate::model::{Problem, Provider, count};
+use crate::model::{ClusterKey, Problem, Provider, Wave, count};
 use crate::settings::{Mistake, Place};
 use crate::text::{Untrusted, counted, duration, some_of, time};
 
@@ -27,6 +27,8 @@ pub enum ClosedGate {
     },
     Kept(Kept),
     ControlPlaneBusy(String),
+    /// A paced control plane's own Machines that are not serving.
+    ControlPlaneDown(Vec<String>),
     PreflightFailing {
         set: String,
         failures: Vec<String>,
@@ -40,6 +42,12 @@ pub enum ClosedGate {
         pools: Vec<String>,
         order: i32,
     },
+    WaitingForWave(Wave, WaveCause),
+    Frozen {
+        freeze: String,
+        until: Timestamp,
+        ends: String,
+    },
     OutsideWindow {
         window: String,
         opens: String,
@@ -49,9 +57,10 @@ pub enum ClosedGate {
         revision: u64,
         command: String,
     },
+    /// `next` is `None` for a control plane, which waits for any.
     OtherDomainDown {
         out: DomainOut,
-        next: Untrusted,
+        next: Option<Untrusted>,
     },
     /// `first` is of a lower rank, and has yet to go. Without one, such a Machine has gone and is not yet replaced.
     WaitingForRank {
@@ -97,6 +106,19 @@ pub enum ClosedGate {
         max_surge: u32,
         deleting: Vec<String>,
     },
+}
+
+/// A Cluster is named only where it needs a person. Else the end of each rollout in a wave would rewrite the
+/// message of every pool in all the later ones.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaveCause {
+    Unreadable(ClusterKey),
+    Halted(ClusterKey),
+    RolledBack(ClusterKey),
+    Rolling,
+    Down(ClusterKey),
+    LacksVersion(ClusterKey, String),
+    Baking(std::cmp::Reverse<Timestamp>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,10 +175,12 @@ impl ClosedGate {
             Self::CannotRead(_) => Reason::CannotRead,
             Self::HeldByOperator(_) | Self::Forgiven { .. } => Reason::HeldByOperator,
             Self::Kept(_) => Reason::Kept,
-            Self::ControlPlaneBusy(_) => Reason::ControlPlaneBusy,
+            Self::ControlPlaneBusy(_) | Self::ControlPlaneDown(_) => Reason::ControlPlaneBusy,
             Self::PreflightFailing { .. } | Self::SetPaused(_) => Reason::PreflightFailing,
             Self::Settling { .. } => Reason::Settling,
             Self::WaitingForPool { .. } => Reason::WaitingForPool,
+            Self::WaitingForWave(..) => Reason::WaitingForWave,
+            Self::Frozen { .. } => Reason::Frozen,
             Self::OutsideWindow { .. } => Reason::OutsideWindow,
             Self::AwaitingApproval { .. } => Reason::AwaitingApproval,
             Self::OtherDomainDown { .. } => Reason::OtherDomainDown,
@@ -196,6 +220,11 @@ impl fmt::Display for ClosedGate {
             }
             Self::Halted(halt) => halt.fmt(f),
             Self::Kept(kept) => kept.fmt(f),
+            Self::ControlPlaneDown(machines) => write!(
+                f,
+                "The control plane takes no step while it is short of {}. Fix such a Machine, or delete it.",
+                some_of(machines)
+            ),
             Self::ControlPlaneBusy(why) => write!(f, "{why}. Workers go on when it is idle."),
             Self::PreflightFailing { set, failures } => {
                 write!(
@@ -207,7 +236,7 @@ impl fmt::Display for ClosedGate {
             Self::Settling { settle, until } => {
                 write!(
                     f,
-                    "The change is less than {} old, and one to the control plane may follow. The rollout starts at {}.",
+                    "The change is less than {} old, and another that must go first may follow. The rollout starts at {}.",
                     duration(*settle),
                     time(*until)
                 )
@@ -215,6 +244,15 @@ impl fmt::Display for ClosedGate {
             Self::WaitingForPool { pools, order } => {
                 write!(f, "This pool has order {order}, and goes on after the rollout of {}.", some_of(pools))
             }
+            Self::WaitingForWave(Wave { fleet, .. }, cause @ WaveCause::Unreadable(_)) => {
+                write!(f, "An earlier wave of {fleet} may exist: {cause}.")
+            }
+            Self::WaitingForWave(Wave { fleet, number }, cause) => {
+                // A full stop would be pasted with the command.
+                let stop = if matches!(cause, WaveCause::RolledBack(_)) { "" } else { "." };
+                write!(f, "Wave {number} of {fleet} goes first: {cause}{stop}")
+            }
+            Self::Frozen { freeze, ends, .. } => write!(f, "The freeze \"{freeze}\" lasts until {ends}."),
             Self::OutsideWindow { window, opens } => {
                 write!(f, "The window \"{window}\" is closed. It opens {opens}.")
             }
@@ -226,12 +264,15 @@ impl fmt::Display for ClosedGate {
                 )
             }
             Self::OtherDomainDown { out: DomainOut { domain, pool, machine, awaits_version }, next } => {
-                write!(f, "The next Machine is in domain \"{next}\", and domain \"{domain}\" is out: ")?;
+                match next {
+                    Some(next) => write!(f, "The next Machine is in domain \"{next}\", and domain \"{domain}\" is out: ")?,
+                    None => write!(f, "Domain \"{domain}\" is out: ")?,
+                }
                 match machine {
                     Some(machine) => write!(f, "Machine {machine} of pool {pool} is down, or being replaced.")?,
                     None => write!(f, "pool {pool} has yet to replace what it lost there.")?,
                 }
-                f.write_str(" The rollout goes on when that domain is whole.")?;
+                f.write_str(" The rollout goes on when that domain has all its workers again.")?;
                 if *awaits_version {
                     write!(f, " But {pool} can build nothing until it is upgraded: to go on without, give it capi-pacer.io/domain: none.")?;
                 }
@@ -300,6 +341,23 @@ impl fmt::Display for ClosedGate {
                     write!(f, " The next is created when the deletion of {} ends.", some_of(deleting))
                 }
             }
+        }
+    }
+}
+
+impl fmt::Display for WaveCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable(cluster) => write!(f, "the wave, fleet or bake of Cluster {cluster} cannot be read"),
+            Self::Halted(cluster) => write!(f, "the rollout of Cluster {cluster} has halted"),
+            Self::RolledBack(cluster @ ClusterKey { namespace, name }) => write!(
+                f,
+                "Cluster {cluster} was rolled back. Take the change back here too, finish a later rollout there, or run: capi-pacer resume cluster/{name} -n {namespace}"
+            ),
+            Self::Rolling => f.write_str("it has a rollout pending or under way"),
+            Self::Down(cluster) => write!(f, "a Machine of Cluster {cluster} went down before its bake had ended"),
+            Self::LacksVersion(cluster, version) => write!(f, "Cluster {cluster} has yet to reach {version}"),
+            Self::Baking(until) => write!(f, "it bakes until {}", time(until.0)),
         }
     }
 }

@@ -15,6 +15,8 @@ pub struct Held {
     gates: Vec<ClosedGate>,
     /// The Cluster's workers that are down, since a gate and a dead Machine can wait for each other.
     down: Vec<String>,
+    /// What the wait costs, and how to end it.
+    remarks: Vec<String>,
 }
 
 impl Held {
@@ -26,7 +28,11 @@ impl Held {
             }
         }
         let down = if distinct.iter().any(may_wait_for_down) { down() } else { Vec::new() };
-        (!distinct.is_empty()).then_some(Self { gates: distinct, down })
+        (!distinct.is_empty()).then_some(Self { gates: distinct, down, remarks: Vec::new() })
+    }
+
+    pub(super) fn with_remarks(self, remarks: Vec<String>) -> Self {
+        Self { remarks, ..self }
     }
 
     pub fn first(&self) -> &ClosedGate {
@@ -61,6 +67,8 @@ impl fmt::Display for Held {
             if position > 0 {
                 write!(f, "{BULLET}{}: ", gate.reason())?;
             }
+            // They come first, since a gate's message may end with a command.
+            self.remarks.iter().filter(|_| position == 0).try_for_each(|remark| write!(f, "{remark} "))?;
             gate.fmt(f)?;
             if names_down == Some(position) {
                 write!(

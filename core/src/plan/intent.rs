@@ -98,6 +98,11 @@ impl<'a> Intent<'a> {
         self.facts.pool.replicas
     }
 
+    /// The same, with those that a forecast has set aside.
+    pub fn workers(&self) -> u32 {
+        self.desired().saturating_add(self.sum(|set| set.facts.set.shelved))
+    }
+
     /// The most Machines that can exist at once, deleting ones included.
     pub fn size(&self) -> u32 {
         self.sum(|set| set.replicas.max(set.facts.replicas).max(set.facts.machines()))
@@ -179,16 +184,19 @@ impl<'a> Intent<'a> {
     ///
     /// A pool of 3 (1/0) with the sets `"SS"` and `"S"` is scaled to 2. That leaves what a surge would, so
     /// no Machine goes unless someone has marked one. With `"SS"` and `"SS"`, one goes.
-    pub fn shrink_due(&self, is_marked: bool) -> bool {
+    pub fn owes_shrink(&self, is_marked: bool) -> bool {
         let sizes = || self.sets.iter().filter_map(|set| Some((set, set.facts.set.marks.size?)));
         let shrunk_by = sizes().map(|(_, size)| size.pool).min().unwrap_or(0).saturating_sub(self.desired());
         let lowered = sizes().map(|(set, size)| size.set.max(set.facts.replicas).saturating_sub(set.replicas));
         // Whatever is newer than the oldest Machines may be surge, even if its template has been left since.
         let newer = self.sets.iter().skip_while(|set| set.replicas == 0).skip(1).map(|set| set.replicas);
         let surge = if is_marked { 0 } else { newer.fold(0, u32::saturating_add).min(self.facts.pool.max_surge) };
-        // A replica that has no Machine may never get one, so it is not counted on to take over.
-        let has_machine_to_spare = is_marked || self.sum(|set| set.staying.all) > self.desired();
-        shrunk_by > lowered.fold(0, u32::saturating_add) && self.surplus() > surge && has_machine_to_spare
+        shrunk_by > lowered.fold(0, u32::saturating_add) && self.surplus() > surge
+    }
+
+    /// Whether that Machine may go now. A replica that has none may never get one, so it is not counted on to take over.
+    pub fn shrink_due(&self, is_marked: bool) -> bool {
+        self.owes_shrink(is_marked) && (is_marked || self.sum(|set| set.staying.all) > self.desired())
     }
 
     /// The same, for whichever Machine would go.

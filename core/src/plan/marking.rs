@@ -1,7 +1,7 @@
 //! The writes that bring a pool's sets and victims in line with what was decided. An unchanged value
 //! is not written, so a held pool is silent.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::clock::Clock;
 use super::facts::{MachineFacts, Role};
@@ -43,6 +43,10 @@ pub fn writes(pool: &Intent, removals: &Removals, decision: &Decision, clock: &C
                 Role::Paced | Role::Unpaced => Failures::default(),
                 Role::Suspended | Role::Ignored => set.failures.clone(),
             },
+            lineage: match facts.role {
+                Role::Paced | Role::Unpaced => facts.lineage.clone().filter(|_| facts.is_new(index)),
+                Role::Suspended | Role::Ignored => set.lineage.clone(),
+            },
             disable: facts.role == Role::Unpaced && set.enabled && !facts.pool.is_opting_out,
             ..SetWrite::of(set, marks(pool, intent, decision, lowered, clock))
         };
@@ -80,7 +84,9 @@ fn marks(pool: &Intent, set: &SetIntent, decision: &Decision, lowered: bool, clo
     let has_permit = !decision.revoked && !lowered && set.replicas != set.facts.replicas;
     let replicas = if decision.revoked { set.facts.replicas } else { set.replicas };
     let size = match size_as_it_was {
-        Some(size) if decision.is_shrinking => Some(Size { set: size.set.max(replicas), ..size }),
+        Some(size) if decision.is_shrinking || pool.owes_shrink(false) => {
+            Some(Size { set: size.set.max(replicas), ..size })
+        }
         None if replicas == 0 || !facts.rolling => None,
         _ => Some(Size { set: replicas, pool: pool.desired() }),
     };
@@ -100,11 +106,18 @@ fn marks(pool: &Intent, set: &SetIntent, decision: &Decision, lowered: bool, clo
 /// So does a permit for an ask that we no longer expect.
 fn permit(stored: Marks, replicas: u32, will_ask: bool, clock: &Clock) -> Permit {
     let lapses = stored.wanted.map_or(!will_ask, |ask| ask.by_patch);
-    let lasts =
-        |permit: &Permit| lapses || permit.expires.checked_sub(RENEW_BEFORE).is_ok_and(|due| clock.is_before(due));
-    stored.permit.filter(|permit| permit.replicas == replicas && lasts(permit)).unwrap_or_else(|| {
+    let standing = stored.permit.filter(|permit| permit.replicas == replicas);
+    standing
+        .filter(|_| lapses)
+        .unwrap_or_else(|| Permit { replicas, expires: expiry(standing.map(|p| p.expires), clock) })
+}
+
+/// That of a permit which is to stand: the one that it has, until it is due to be renewed.
+pub fn expiry(standing: Option<Timestamp>, clock: &Clock) -> Timestamp {
+    let lasts = |expires: &Timestamp| expires.checked_sub(RENEW_BEFORE).is_ok_and(|due| clock.is_before(due));
+    standing.filter(lasts).unwrap_or_else(|| {
         clock.within(PERMIT_LIFE - RENEW_BEFORE, clock.now);
-        Permit { replicas, expires: clock.now.checked_add(PERMIT_LIFE).unwrap_or(clock.now) }
+        clock.now.checked_add(PERMIT_LIFE).unwrap_or(clock.now)
     })
 }
 

@@ -21,7 +21,7 @@
 //!
 //! | Module                              | Answers                                                             |
 //! |-------------------------------------|---------------------------------------------------------------------|
-//! | `facts`                             | What state is each Machine in, who protects it, which hosts fit?    |
+//! | `facts`                             | What state is each Machine and Cluster in, and which hosts fit?     |
 //! | `intent`, `removals`                | What will a pool have and lack, once its permits are used?          |
 //! | `spares`, `usage`, `planned`        | And all pools together?                                             |
 //! | `queue`, `servers`                  | Which server goes next?                                             |
@@ -62,7 +62,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 pub use self::basis::Basis;
-pub use self::closed::{ClosedGate, DomainOut, Halt, Holder, Kept};
+pub use self::closed::{ClosedGate, DomainOut, Halt, Holder, Kept, WaveCause};
 pub use self::facts::preflight::failures as preflight_failures;
 pub use self::facts::{RuledOut, domain_of};
 pub use self::held::Held;
@@ -75,33 +75,35 @@ pub use self::sharing::Interest;
 pub use self::stall::Stall;
 pub use self::table::StepKind;
 pub use self::wake::Wake;
-pub use self::write::{MarkWrite, SetWrite, Write};
+pub use self::write::{ControlPlaneWrite, MarkWrite, SetWrite, Write};
 
 use self::clock::Clock;
-use self::facts::{Claims, PoolFacts, Role};
+use self::facts::{Claims, ClusterFacts, Role};
 use self::planned::{Planned, PoolIndex};
 use self::remediation::Remediation;
 use self::schedule::Schedule;
-use crate::model::{Claim, Cluster, Pool, Site};
+use crate::model::{Claim, Cluster, Pool, Site, Standing};
 use crate::names::SKIP_REMEDIATION;
 use crate::settings::{Mistake, Settings};
 
 pub fn plan(site: &Site, now: Timestamp) -> Plan {
     let (clocks, claims) = (clocks_of(site, now), Claims::of(site));
-    let pools = facts_of(site, &claims, &clocks);
-    let schedule = Schedule::of(Planned::new(site, &pools, &claims));
-    let clusters = site.clusters.iter().zip(&pools).enumerate().map(|(index, (cluster, pools))| {
-        let (remediation, stall_clock) = (Remediation::of(cluster, pools, &clocks[index]), Clock::at(now));
+    let facts = facts_of(site, &claims, &clocks);
+    let schedule = Schedule::of(Planned::new(site, &facts, &claims));
+    let clusters = facts.iter().enumerate().map(|(index, facts)| {
+        let (remediation, stall_clock) = (Remediation::of(facts.cluster, &facts.pools, facts.clock), Clock::at(now));
         let pools = schedule.planned.pools_of(index).map(|pool| pool_plan(&schedule, &remediation, pool, &stall_clock));
         let used = schedule.planned.usage.clusters[index];
         ClusterPlan {
             pools: pools.collect(),
+            control_plane: control_plane_plan(&schedule, index, &stall_clock),
             writes: remediation.check_writes(),
             figures: figures_of(&schedule.planned, index),
             rebuilds: used.rebuilds.saturating_add(used.control_plane_rebuilds),
             demand: sharing::demand(&schedule, index),
             interest: sharing::interest(&schedule, index),
-            decide_at: clocks[index].alarm(),
+            standing: facts.standing.clone(),
+            decide_at: facts.clock.alarm(),
             stall_at: stall_clock.alarm(),
         }
     });
@@ -139,7 +141,12 @@ fn as_it_stands<T>(site: &Site, claims: &Claims, now: Timestamp, read: impl FnOn
     read(&Planned::new(site, &facts_of(site, claims, &clocks), claims))
 }
 
-/// What holds the pool as `InvalidSetting`.
+/// How each Cluster that has a wave stands to the later ones.
+pub fn standings(site: &Site, now: Timestamp) -> Vec<Option<Standing>> {
+    facts_of(site, &Claims::of(site), &clocks_of(site, now)).into_iter().map(|facts| facts.standing).collect()
+}
+
+/// What holds the pool as `InvalidSetting`, or the control plane that stands in the shape of one.
 pub fn mistakes(site: &Site, cluster: &Cluster, pool: &Pool) -> Vec<Mistake> {
     facts::settings_of(cluster, pool, &Settings::of_cluster(cluster), &site.hosts).mistakes
 }
@@ -148,18 +155,17 @@ fn clocks_of(site: &Site, now: Timestamp) -> Vec<Clock> {
     site.clusters.iter().map(|_| Clock::at(now)).collect()
 }
 
-fn facts_of<'a>(site: &'a Site, claims: &Claims<'a>, clocks: &'a [Clock]) -> Vec<Vec<PoolFacts<'a>>> {
-    let clusters = site.clusters.iter().zip(clocks).map(|(cluster, clock)| {
-        let defaults = Settings::of_cluster(cluster);
-        cluster.pools.iter().map(|pool| PoolFacts::of(cluster, pool, &defaults, claims, &site.hosts, clock)).collect()
-    });
-    clusters.collect()
+fn facts_of<'a>(site: &'a Site, claims: &Claims<'a>, clocks: &'a [Clock]) -> Vec<ClusterFacts<'a>> {
+    site.clusters
+        .iter()
+        .zip(clocks)
+        .map(|(cluster, clock)| ClusterFacts::of(cluster, claims, &site.hosts, clock))
+        .collect()
 }
 
 fn figures_of(planned: &Planned, index: usize) -> Figures {
     let (cluster, used) = (&planned.site.clusters[index], planned.usage.clusters[index]);
-    let pools = planned.siblings(PoolIndex { cluster: index, pool: 0 });
-    let budget = pools.first().and_then(|pool| pool.facts.settings.max_unavailable);
+    let budget = planned.clusters[index].settings.max_unavailable;
     Figures {
         control_plane_busy: cluster.control_plane.as_ref().and_then(gates::control_plane::busy),
         missing: used.missing,
@@ -174,7 +180,8 @@ fn pool_plan(schedule: &Schedule, remediation: &Remediation, pool: PoolIndex, st
         Role::Ignored | Role::Suspended => Report::Unchanged,
         Role::Unpaced => Report::Unpaced,
         Role::Paced => {
-            let stalled = stall::find(schedule.planned.site, facts, held.as_ref(), stall_clock);
+            let of_plane = schedule.control_planes[pool.cluster].as_ref().and_then(|decision| decision.held.as_ref());
+            let stalled = stall::find(schedule.planned.site, facts, held.as_ref(), of_plane, stall_clock);
             Report::Paced { rolling: facts.rolling, stalled, held }
         }
     };
@@ -188,6 +195,21 @@ fn pool_plan(schedule: &Schedule, remediation: &Remediation, pool: PoolIndex, st
         exceptions: decision.exceptions.clone(),
         query: if needs_answer { facts.settings.wait_for.clone() } else { None },
     }
+}
+
+fn control_plane_plan(schedule: &Schedule, cluster: usize, stall_clock: &Clock) -> Option<PoolPlan> {
+    let facts = schedule.planned.clusters[cluster].control_plane.as_ref()?;
+    let decision = schedule.control_planes[cluster].as_ref()?;
+    let report = match facts.role {
+        Role::Ignored | Role::Suspended => Report::Unchanged,
+        Role::Unpaced => Report::Unpaced,
+        Role::Paced => {
+            let stalled = stall::of_control_plane(schedule.planned.site, facts, decision, stall_clock);
+            Report::Paced { rolling: facts.is_under_way(), held: decision.held.clone(), stalled }
+        }
+    };
+    let query = facts.settings.wait_for.clone().filter(|_| facts.role == Role::Paced && facts.is_under_way());
+    Some(PoolPlan { report, writes: decision.writes.clone(), exceptions: decision.exceptions.clone(), query })
 }
 
 /// A skip protects a Machine, so it does not wait behind a write that may fail. A second write to one

@@ -8,7 +8,7 @@ use super::schedule::Exception;
 use super::sharing::Interest;
 use super::stall::Stall;
 use super::write::Write;
-use crate::model::Demand;
+use crate::model::{Demand, Standing};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -21,6 +21,8 @@ pub struct Plan {
 pub struct ClusterPlan {
     /// In the order of the Cluster's pools.
     pub pools: Vec<PoolPlan>,
+    /// If it is paced, or has been.
+    pub control_plane: Option<PoolPlan>,
     /// To its health checks.
     pub writes: Vec<Write>,
     /// With the steps of this plan.
@@ -29,6 +31,7 @@ pub struct ClusterPlan {
     pub rebuilds: u32,
     pub demand: Demand,
     pub interest: Option<Interest>,
+    pub standing: Option<Standing>,
     /// When the passing of time alone may next change a decision, and when it may make a stall.
     pub decide_at: Option<Timestamp>,
     pub stall_at: Option<Timestamp>,
@@ -82,7 +85,12 @@ impl ClusterPlan {
     }
 
     pub fn has_writes(&self) -> bool {
-        !self.writes.is_empty() || self.pools.iter().any(|pool| !pool.writes.is_empty())
+        !self.writes.is_empty() || self.rollouts().any(|pool| !pool.writes.is_empty())
+    }
+
+    /// Those of its pools, and then that of its control plane.
+    pub fn rollouts(&self) -> impl Iterator<Item = &PoolPlan> {
+        self.pools.iter().chain(&self.control_plane)
     }
 }
 

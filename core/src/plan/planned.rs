@@ -1,6 +1,6 @@
 //! The whole site, with the steps that have been granted so far. Each step is judged against this.
 
-use super::facts::{Claimants, Claims, MachineFacts, PoolFacts};
+use super::facts::{Claimants, Claims, ClusterFacts, MachineFacts, PoolFacts};
 use super::intent::Intent;
 use super::removals::Removals;
 use super::usage::Usage;
@@ -16,16 +16,17 @@ pub struct PoolIndex {
 pub struct Planned<'a> {
     pub site: &'a Site,
     pub claims: &'a Claims<'a>,
+    pub clusters: &'a [ClusterFacts<'a>],
     pub usage: Usage,
     intents: Vec<Vec<Intent<'a>>>,
     removals: Vec<Vec<Removals<'a>>>,
 }
 
 impl<'a> Planned<'a> {
-    pub fn new(site: &'a Site, pools: &'a [Vec<PoolFacts<'a>>], claims: &'a Claims<'a>) -> Self {
+    pub fn new(site: &'a Site, clusters: &'a [ClusterFacts<'a>], claims: &'a Claims<'a>) -> Self {
         let mut usage = Usage::of(site, claims);
-        let intents = pools.iter().enumerate().map(|(cluster, pools)| {
-            let intents = pools.iter().map(|facts| Intent::of(facts, claims));
+        let intents = clusters.iter().enumerate().map(|(cluster, facts)| {
+            let intents = facts.pools.iter().map(|facts| Intent::of(facts, claims));
             let add = |(intent, freed)| {
                 usage.add(cluster, &intent, freed);
                 intent
@@ -34,7 +35,7 @@ impl<'a> Planned<'a> {
         });
         let intents: Vec<Vec<_>> = intents.collect();
         let removals = intents.iter().map(|pools| pools.iter().map(|pool| Removals::of(pool, &site.hosts)).collect());
-        Self { site, claims, usage, removals: removals.collect(), intents }
+        Self { site, claims, clusters, usage, removals: removals.collect(), intents }
     }
 
     pub fn pools(&self) -> Vec<PoolIndex> {

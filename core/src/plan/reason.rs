@@ -15,7 +15,9 @@ pub enum Reason {
     ControlPlaneBusy,
     PreflightFailing,
     Settling,
+    WaitingForWave,
     WaitingForPool,
+    Frozen,
     OutsideWindow,
     AwaitingApproval,
     OtherDomainDown,
@@ -40,7 +42,7 @@ pub enum Nature {
 }
 
 impl Reason {
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 24] = [
         Self::NotEnforced,
         Self::CannotWrite,
         Self::InvalidSetting,
@@ -52,7 +54,9 @@ impl Reason {
         Self::ControlPlaneBusy,
         Self::PreflightFailing,
         Self::Settling,
+        Self::WaitingForWave,
         Self::WaitingForPool,
+        Self::Frozen,
         Self::OutsideWindow,
         Self::AwaitingApproval,
         Self::OtherDomainDown,
@@ -77,7 +81,9 @@ impl Reason {
             Self::HeldByOperator
             | Self::Kept
             | Self::Settling
+            | Self::WaitingForWave
             | Self::WaitingForPool
+            | Self::Frozen
             | Self::OutsideWindow
             | Self::AwaitingApproval
             | Self::Soaking => Nature::Chosen,
@@ -116,6 +122,10 @@ impl Reason {
             }
             Self::Settling => "the rollout is younger than `settle`",
             Self::WaitingForPool => "a pool of its `group` with a lower `order` has a rollout pending or under way",
+            Self::WaitingForWave => {
+                "a Cluster of a lower `wave` rolls, bakes, has halted or was rolled back, or lacks the new version"
+            }
+            Self::Frozen => "a `freeze` lasts",
             Self::OutsideWindow => "its `window` is closed",
             Self::AwaitingApproval => "`canary` replacements have started, and the revision is not approved",
             Self::OtherDomainDown => "a worker of another `domain` is down, or was removed and is not yet replaced",

@@ -7,14 +7,16 @@ use super::closed::ClosedGate;
 use super::facts::Role;
 use super::held::Held;
 use super::planned::{Planned, PoolIndex};
+use super::reason::Reason;
 use super::schedule::Schedule;
-use crate::model::{Claim, Demand, Inventory, Machine, Need, Returning};
+use crate::model::{Claim, Demand, Inventory, Machine, Need, Returning, Wave};
 use crate::settings::Replace;
 
 /// Why a change among the other Clusters, or among the hosts, may change a Cluster's plan.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Interest {
     pub inventories: BTreeSet<Inventory>,
+    pub wave: Option<Wave>,
     /// That of its most urgent pool that waits.
     pub urgency: u64,
     /// It waits at `--max-rebuilds`.
@@ -82,7 +84,21 @@ pub fn interest(schedule: &Schedule, cluster: usize) -> Option<Interest> {
             interest.add(schedule, pool);
         }
     }
-    interest
+    let facts = &schedule.planned.clusters[cluster];
+    if let Some((plane, decision)) = facts.control_plane.as_ref().zip(schedule.control_planes[cluster].as_ref())
+        && (decision.is_permitted || (plane.is_under_way() && decision.held.is_some()))
+    {
+        let (interest, gates) =
+            (interest.get_or_insert_with(Interest::default), decision.held.iter().flat_map(Held::gates));
+        let waits_for = |reason| gates.clone().any(|gate| gate.reason() == reason);
+        interest.inventories.extend(plane.plane.claim.as_ref().map(Claim::inventory));
+        interest.is_keen |= decision.is_permitted || waits_for(Reason::NoSpareHost);
+        if waits_for(Reason::SiteBusy) {
+            // All its workers wait behind it.
+            (interest.lacks_slot, interest.urgency) = (true, u64::MAX);
+        }
+    }
+    interest.map(|interest| Interest { wave: facts.settings.wave_in(&facts.cluster.namespace), ..interest })
 }
 
 impl Interest {

@@ -1,6 +1,6 @@
 //! One replica's change to one set: its effect, and so its kind.
 
-use super::facts::{ClaimId, Claimants, MachineFacts, Protection};
+use super::facts::{ClaimId, Claimants, ControlPlaneFacts, MachineFacts, Protection};
 use super::intent::{Intent, SetIntent};
 use super::planned::{Planned, PoolIndex};
 use super::table::StepKind;
@@ -173,7 +173,13 @@ fn is_host_awaited(planned: &Planned, pool: PoolIndex, effect: &Effect) -> bool 
             earlier.new_set().is_some_and(asks) && earlier.size() <= earlier.desired() && earlier.unstarted() > 0;
         earlier.new_claim().is_some_and(|claim| lacks(claim, wants_surge.into()))
     };
-    planned.usage.control_planes_owed.iter().any(|claim| lacks(*claim, 0)) || planned.earlier(pool).any(lacks_host)
+    // A paced control plane may wait at the budget, or for a slot, until a Machine with no host has this one.
+    let plane = planned.clusters[pool.cluster].control_plane.as_ref();
+    let delays_plane = plane.is_some_and(ControlPlaneFacts::is_under_way)
+        && claimants.all().any(|claim| planned.usage.spares.is_starved(claim));
+    delays_plane
+        || planned.usage.control_planes_owed.iter().any(|claim| lacks(*claim, 0))
+        || planned.earlier(pool).any(lacks_host)
 }
 
 /// Whether the pools that this one waits for stand still, while its dead Machines spend the budget.

@@ -3,7 +3,7 @@
 use super::facts::{ClaimId, Claimants, Claims};
 use super::intent::Intent;
 use super::spares::Spares;
-use crate::model::{Cluster, Need, Site, count};
+use crate::model::{Cluster, Machine, Need, Site, State, count};
 
 pub struct Usage {
     /// In the order of the site's Clusters.
@@ -24,6 +24,8 @@ pub struct ClusterUsage {
     /// Machines that are going, or being updated, in pools with `wait-for`.
     pub watched_removals: u32,
     pub control_plane_rebuilds: u32,
+    /// What a paced control plane adds to `missing`.
+    pub control_plane_missing: u32,
     pub control_plane_need: Need,
 }
 
@@ -54,6 +56,17 @@ impl Usage {
         self.spares.settle(pool.needs());
     }
 
+    /// Counts a new permit of a paced control plane.
+    pub fn permit_control_plane(&mut self, cluster: usize, loses_machine: bool) {
+        let used = &mut self.clusters[cluster];
+        if used.control_plane_rebuilds == 0 {
+            (used.control_plane_rebuilds, self.rebuilds) = (1, self.rebuilds.saturating_add(1));
+        }
+        if used.control_plane_missing == 0 && loses_machine {
+            (used.control_plane_missing, used.missing) = (1, used.missing.saturating_add(1));
+        }
+    }
+
     /// The pool's new Machines that wait for a host until something more is removed.
     pub fn starved(&self, pool: &Intent) -> u32 {
         match pool.new_set().map(|new| (new.staying.hostless, new.facts.claim)) {
@@ -65,7 +78,7 @@ impl Usage {
     fn change(&mut self, cluster: usize, pool: &Intent, change: fn(u32, u32) -> u32) {
         let (used, facts) = (&mut self.clusters[cluster], pool.facts);
         if !facts.cluster.awaits_version(facts.pool) {
-            used.workers = change(used.workers, pool.desired().saturating_add(pool.sum(|set| set.facts.set.shelved)));
+            used.workers = change(used.workers, pool.workers());
             used.missing = change(used.missing, pool.missing());
         }
         if facts.settings.wait_for.is_some() {
@@ -79,8 +92,18 @@ impl Usage {
         let plane = cluster.control_plane.as_ref()?;
         let machines = plane.machines.iter();
         let states = machines.clone().map(|machine| machine.state(cluster, plane.claim.as_ref()));
-        self.clusters[index].control_plane_rebuilds = count(states.filter(|state| state.is_in_flight()));
-        self.rebuilds = self.rebuilds.saturating_add(self.clusters[index].control_plane_rebuilds);
+        let mut rebuilds = count(states.clone().filter(|state| state.is_in_flight()));
+        if cluster.paced_control_plane().is_some() {
+            let (serving, replicas) = (count(states.filter(|state| *state == State::Serving)), plane.replicas?);
+            // A permit counts as spent until it is gone, and a hole is a rebuild half done.
+            let permits = || plane.live().filter_map(Machine::permit).filter(|permit| permit.is_unused(plane));
+            rebuilds = rebuilds.max((permits().next().is_some() || count(plane.live()) < replicas).into());
+            let about_to_go = permits().any(|permit| permit.removes) && serving == count(plane.live());
+            let missing = (replicas + u32::from(about_to_go)).saturating_sub(serving);
+            (self.clusters[index].control_plane_missing, self.clusters[index].missing) = (missing, missing);
+        }
+        self.clusters[index].control_plane_rebuilds = rebuilds;
+        self.rebuilds = self.rebuilds.saturating_add(rebuilds);
 
         let claim = plane.claim.as_ref()?;
         let deleting = machines.clone().filter(|machine| !machine.is_live());

@@ -1,17 +1,27 @@
 //! The planner's writes. Each must fail if its object has changed since the snapshot.
 
+use crate::control_plane_marks::ControlPlaneMarks;
 use crate::failures::Failures;
+use crate::lineage::Lineage;
 use crate::marks::Marks;
 use crate::model::{Machine, MachineSet};
 use crate::names::{REMEDIATE_MACHINE, SKIP_REMEDIATION};
 use crate::removed::Removed;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[expect(clippy::large_enum_variant, reason = "a plan has few writes, and most are to sets")]
 pub enum Write {
     Set(SetWrite),
     Machine(MarkWrite),
     HealthCheck(MarkWrite),
+    ControlPlane(ControlPlaneWrite),
+}
+
+/// To one of a control plane's Machines.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ControlPlaneWrite {
+    pub name: String,
+    pub resource_version: String,
+    pub marks: ControlPlaneMarks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +31,7 @@ pub struct SetWrite {
     pub marks: Marks,
     pub removed: Removed,
     pub failures: Failures,
+    pub lineage: Option<Lineage>,
     /// Where we lower the set ourselves.
     pub replicas: Option<u32>,
     /// Removes an `enabled` that another field manager keeps on the set of a pool that opted out.
@@ -45,6 +56,7 @@ impl SetWrite {
             marks,
             removed: set.removed.clone(),
             failures: set.failures.clone(),
+            lineage: set.lineage.clone(),
             replicas: None,
             disable: false,
         }

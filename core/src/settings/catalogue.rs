@@ -35,6 +35,7 @@ const INHERITED: &[Place] = &[Place::Pool, Place::Cluster];
 const ANYWHERE: &[Place] = &[Place::Pool, Place::Cluster, Place::Machine];
 const SERVER: &[Place] = &[Place::Machine, Place::Host];
 const SIGNED: &str = "for the history: what it is for, who and why, such as 2 by ops: canary is well";
+const NAME: &str = "a name of letters, digits, spaces, '-', '_' and '.'";
 const DURATION: &str = "a duration such as 30s, 90 min, 1h 30m or 1d";
 
 pub const SETTINGS: &[Setting] = &[
@@ -46,7 +47,7 @@ pub const SETTINGS: &[Setting] = &[
         text.parse().map(|v| s.max_unavailable = Some(v))
     }),
     setting("order", POOL, "an integer; lower goes first", "0", |s, text| integer(text).map(|v| s.order = v)),
-    setting("group", POOL, "a name of letters, digits, spaces, '-', '_' and '.'", "one group", |s, text| {
+    setting("group", POOL, NAME, "one group", |s, text| {
         name(text).map(|v| s.group = v)
     }),
     setting(
@@ -64,6 +65,24 @@ pub const SETTINGS: &[Setting] = &[
         |s, text| unless("always", text, str::parse).map(|v| s.window = v),
     )
     .up_to(1024),
+    setting(
+        "freeze",
+        INHERITED,
+        "two dates and a zone, such as 2027-12-20..2028-01-04 Europe/Paris, both days included; several with ';'; or none",
+        "none",
+        |s, text| unless("none", text, str::parse).map(|v| s.freeze = v),
+    )
+    .up_to(1024),
+    setting("control-plane", CLUSTER, "paced or unpaced", "unpaced", |_, text| {
+        ["paced", "unpaced"].iter().any(|word| text.eq_ignore_ascii_case(word)).then_some(()).ok_or_else(String::new)
+    }),
+    setting("wave", CLUSTER, "an integer, where lower goes first; or none", "none", |s, text| {
+        unless("none", text, integer).map(|v| s.wave = v)
+    }),
+    setting("fleet", CLUSTER, NAME, "its namespace", |s, text| name(text).map(|v| s.fleet = Some(v))),
+    setting("bake", CLUSTER, DURATION, "none", |s, text| {
+        unless("none", text, parse_duration).map(|v| s.bake = v.unwrap_or_default())
+    }),
     setting("canary", INHERITED, "a count of Machines, where 0 asks before any; or none", "none", |s, text| {
         unless("none", text, integer).map(|v| s.canary = v)
     }),
@@ -78,10 +97,10 @@ pub const SETTINGS: &[Setting] = &[
         "3, or 10% if that is more",
         |s, text| unless("none", text, str::parse).map(|v| s.max_failures = v.map_or(MaxFailures::Unlimited, MaxFailures::Chosen)),
     ),
-    setting("resumed", POOL, "a revision and the number of its halt, such as 2.1", "none", |s, text| {
+    setting("resumed", INHERITED, "a revision and the number of its halt, such as 2.1, or 2.0 for a rollback", "none", |s, text| {
         text.parse().map(|v| s.resumed = Some(v))
     }),
-    setting("resumed-by", POOL, SIGNED, "none", |_, _| Ok(())).up_to(1024),
+    setting("resumed-by", INHERITED, SIGNED, "none", |_, _| Ok(())).up_to(1024),
     setting("soak", INHERITED, DURATION, "none", |s, text| {
         unless("none", text, parse_duration).map(|v| s.soak = v.filter(|soak| !soak.is_zero()))
     }),

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod duration;
+mod freeze;
 mod mistake;
 mod moment;
 mod values;
@@ -13,13 +14,14 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use catalogue::{Place, SETTINGS, Setting};
 pub use duration::parse_duration;
+pub use freeze::Freeze;
 pub use mistake::Mistake;
 pub use moment::parse_end;
 pub use values::{Budget, DomainKey, Forgive, MaxFailures, Replace, Skip};
 pub use window::Window;
 
 use crate::failures::HaltNumber;
-use crate::model::{Annotations, Cluster, Host, Machine, Pool};
+use crate::model::{Annotations, Cluster, FleetName, Host, Machine, Pool, Wave};
 use crate::names::{self, HOLD_PREFIX, PREFIX};
 use crate::text::{plain, some_of};
 
@@ -32,6 +34,10 @@ pub struct Settings {
     pub group: String,
     pub replace: Replace,
     pub window: Option<Window>,
+    pub freeze: Option<Freeze>,
+    pub wave: Option<i32>,
+    pub fleet: Option<String>,
+    pub bake: SignedDuration,
     pub canary: Option<u32>,
     pub approved: Option<u64>,
     pub max_failures: MaxFailures,
@@ -58,6 +64,10 @@ impl Default for Settings {
             group: String::new(),
             replace: Replace::AsConfigured,
             window: None,
+            freeze: None,
+            wave: None,
+            fleet: None,
+            bake: SignedDuration::ZERO,
             canary: None,
             approved: None,
             max_failures: MaxFailures::Usual,
@@ -84,11 +94,20 @@ impl Settings {
 
     /// These, a Cluster's settings, with the pool's own laid over them.
     pub fn for_pool(&self, pool: &Pool) -> Self {
-        let mut settings = self.clone();
+        // On a Cluster, `resumed` is its control plane's.
+        let mut settings = Self { resumed: None, ..self.clone() };
         settings.read(Place::Pool, &pool.name, &pool.annotations);
         let annotated = pool.machines().filter(|machine| !machine.annotations.is_empty());
         settings.mistakes.extend(annotated.flat_map(|machine| Self::of_machine(machine).mistakes));
         settings
+    }
+
+    pub fn wave_in(&self, namespace: &str) -> Option<Wave> {
+        Some(Wave { number: self.wave?, fleet: self.fleet_in(namespace) })
+    }
+
+    pub fn fleet_in(&self, namespace: &str) -> FleetName {
+        self.fleet.clone().map_or_else(|| FleetName::Namespace(namespace.to_owned()), FleetName::Named)
     }
 
     /// The forgiveness that applies to one of the pool's Machines.
@@ -157,11 +176,35 @@ pub fn idle_on_pool(pool: &Pool) -> Option<String> {
     })
 }
 
-/// A warning if `enabled` stands on the Cluster.
-pub fn idle_on_cluster(cluster: &Cluster) -> Option<String> {
-    cluster.annotations.contains_key(names::ENABLED).then(|| {
-        format!("{} on Cluster {} protects nothing: set it on each MachineDeployment", names::ENABLED, cluster.name)
-    })
+/// A warning for each setting of the Cluster that protects nothing.
+pub fn idle_on_cluster(cluster: &Cluster) -> impl Iterator<Item = String> {
+    let has = |key: &str| cluster.annotations.contains_key(key);
+    let replaces_none = match &cluster.control_plane {
+        // One that is being created has yet to get its first.
+        Some(plane) => {
+            plane.updates_in_place
+                || plane.replicas.is_none()
+                || (plane.machines.is_empty() && !plane.running_versions.is_empty())
+        }
+        None => cluster.problems.is_empty(),
+    };
+    let idle = [
+        (names::ENABLED, has(names::ENABLED), "set it on each MachineDeployment"),
+        (
+            names::CONTROL_PLANE,
+            cluster.wants_control_plane_paced() && replaces_none && !cluster.paused,
+            "its control plane does not roll by replacing Machines",
+        ),
+        (names::FLEET, has(names::FLEET) && !has(names::WAVE), "the Cluster has no wave"),
+        (names::BAKE, has(names::BAKE) && !has(names::WAVE), "the Cluster has no wave"),
+    ];
+    let idle = idle.into_iter().filter(|(_, applies, _)| *applies);
+    idle.map(|(key, _, why)| format!("{key} on Cluster {} protects nothing: {why}", cluster.name))
+}
+
+/// The warning for a Cluster whose fleet has no other wave.
+pub fn lone_wave(cluster: &str, wave: &Wave) -> String {
+    format!("{} on Cluster {cluster} protects nothing: {} has no other wave", names::WAVE, wave.fleet)
 }
 
 #[cfg(test)]

@@ -18,17 +18,36 @@ pub fn parse_end(text: &str) -> Result<Timestamp, String> {
         [day] if day.starts_with(|c: char| c.is_ascii_digit()) => return Err("it has no time zone".to_owned()),
         _ => return Err(String::new()),
     };
-    let (day, time) = day.split_once(['T', 't']).filter(|_| time.is_none()).map_or((day, time), |(d, t)| (d, Some(t)));
-    let zone = time_zone(zone)?;
-    let is_year_first = day.split('-').next().is_some_and(|year| year.len() == 4);
-    let date = Date::strptime("%Y-%m-%d", day).ok().filter(|_| is_year_first);
-    let date = date.ok_or_else(|| format!("\"{}\" is no date such as 2027-01-08", plain(day)))?;
+    end_of(day, time, &time_zone(zone)?)
+}
+
+/// Where the clocks show that time twice, the first is the safe one for a start.
+pub(super) fn start_of(day: &str, time: Option<&str>, zone: &TimeZone) -> Result<Timestamp, String> {
+    let (date, time) = date_and_time(day, time)?;
+    let start = date.to_datetime(time.map_or(Ok(Time::midnight()), time_of_day)?);
+    zone.to_ambiguous_timestamp(start).compatible().map_err(|error| error.to_string())
+}
+
+/// With no time, the end of that day. Where the clocks show that time twice, the second is the safe one.
+pub(super) fn end_of(day: &str, time: Option<&str>, zone: &TimeZone) -> Result<Timestamp, String> {
+    let (date, time) = date_and_time(day, time)?;
     let end = match time.filter(|time| *time != "24:00") {
         Some(time) => date.to_datetime(time_of_day(time)?),
         None => date.tomorrow().map_err(|error| error.to_string())?.into(),
     };
-    // Where the clocks show that time twice, the second is the safe one.
     zone.to_ambiguous_timestamp(end).later().map_err(|error| error.to_string())
+}
+
+/// Only with the year first: `01/02/2028` is in January or in February.
+fn date_and_time<'a>(day: &'a str, time: Option<&'a str>) -> Result<(Date, Option<&'a str>), String> {
+    let (day, time) = day.split_once(['T', 't']).filter(|_| time.is_none()).map_or((day, time), |(d, t)| (d, Some(t)));
+    let dashed = day.replace(['/', '.'], "-");
+    if dashed.split('-').next().is_none_or(|year| year.len() != 4) {
+        return Err(format!("\"{}\" is no date with its year first, such as 2027-01-08", plain(day)));
+    }
+    let date =
+        Date::strptime("%Y-%m-%d", dashed).map_err(|_| format!("\"{}\" is no date such as 2027-01-08", plain(day)))?;
+    Ok((date, time))
 }
 
 pub(super) fn time_zone(name: &str) -> Result<TimeZone, String> {

@@ -148,7 +148,7 @@ fn a_pool_inherits_overrides_or_turns_off_the_settings_of_its_cluster() {
 
 #[test]
 fn settings_that_protect_nothing_earn_a_warning() {
-    assert!(idle_on_cluster(&cluster(&[("enabled", "true")])).is_some());
+    assert!(idle_on_cluster(&cluster(&[("enabled", "true")])).next().is_some());
     assert!(idle_on_pool(&pool(&[("soak", "1h")], &[])).is_some());
     assert!(idle_on_pool(&pool(&[], &[("forgive", "forever")])).unwrap().starts_with(names::FORGIVE));
     assert_eq!(idle_on_pool(&pool(&[("enabled", "false"), ("soak", "1h")], &[])), None);
@@ -315,4 +315,34 @@ fn a_machine_counts_before_its_host() {
     let read = |of_machine| Some(on_server(of_machine, &host)).map(|settings| (settings.rank, settings.keep));
     assert_eq!(read(&[]), Some((2, Some(Timestamp::MAX))));
     assert_eq!(read(&[("rank", "-1"), ("keep", "none")]), Some((-1, None)));
+}
+
+#[test]
+fn a_freeze_lasts_from_its_first_day_through_its_last_however_it_is_typed() {
+    let typed = [
+        "2027-12-23..2028-01-02 Europe/Paris",
+        " 2027-12-23 to 2028-01-02  europe/paris\r\n",
+        "2027/12/23 – 2028/01/02 Europe/Paris",
+        "2028-01-01..2028-01-02 Europe/Paris; 2027-12-23 00:00…2027-12-31 24:00 Europe/Paris",
+    ];
+    for text in typed {
+        let freeze = read_one("freeze", text).freeze.expect(text);
+        let ends = ["2027-12-22T22:59:59Z", "2027-12-22T23:00:00Z", "2028-01-02T23:00:00Z"]
+            .map(|now| freeze.until(at(now)).map(|end| end.timestamp()));
+        assert_eq!(ends, [None, Some(at("2028-01-02T23:00:00Z")), None], "{text}");
+    }
+}
+
+#[test]
+fn a_freeze_that_is_ambiguous_names_the_cause() {
+    for (text, cause) in [
+        ("01/02/2028 UTC", "year first"),
+        ("2027-12-23..2028-01-02", "no time zone"),
+        ("2027-12-23 to 2028-01-02", "zone"),
+        ("2028-01-02..2027-12-23 UTC", "ends before it starts"),
+        ("2027-12-23.. UTC", "no end"),
+    ] {
+        let told = read_one("freeze", text).told();
+        assert!(told.contains(cause), "{told}");
+    }
 }

@@ -56,9 +56,10 @@ impl Manager {
         let position = |cluster: &Cluster| world.site.clusters.iter().position(|c| c.name == cluster.name).unwrap();
         let plans: BTreeMap<_, _> = site.clusters.iter().map(position).zip(plan.clusters).collect();
         for (&index, plan) in &plans {
-            // A health check's writes fail by themselves, as a pool's do.
+            // A health check's writes and a control plane's fail by themselves, as a pool's do.
+            let of_plane = plan.control_plane.iter().map(|plane| (usize::MAX - 1, &plane.writes));
             let owners = plan.pools.iter().map(|pool| &pool.writes).enumerate();
-            for (position, writes) in [(usize::MAX, &plan.writes)].into_iter().chain(owners) {
+            for (position, writes) in [(usize::MAX, &plan.writes)].into_iter().chain(of_plane).chain(owners) {
                 self.writes.extend(writes.iter().map(|write| ((index, position), write.clone())));
             }
         }
@@ -107,6 +108,9 @@ impl Lag {
                 cluster.clone_from(&self.cluster);
             }
             let source = if self.of.machines { &self.cluster } else { now };
+            for (plane, source) in cluster.control_plane.iter_mut().zip(&source.control_plane) {
+                plane.machines.clone_from(&source.machines);
+            }
             for (pool, source) in cluster.pools.iter_mut().zip(&source.pools) {
                 for set in &mut pool.sets {
                     let source = source.sets.iter().find(|other| other.name == set.name);

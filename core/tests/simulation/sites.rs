@@ -146,11 +146,10 @@ pub fn pools(site: &Site) -> Vec<PoolId> {
 
 /// Another image for one pool, at this version.
 pub fn image(site: &Site, pool: PoolId, version: &str) -> Edit {
-    let template = site.clusters[pool.0].pools[pool.1].new_set().unwrap().template.clone();
-    Edit::Pool {
-        pool,
-        to: Revision::New(Box::new(Template { version: Some(version.into()), skipped_checks: Vec::new(), ..template })),
-    }
+    let new = site.clusters[pool.0].pools[pool.1].new_set().unwrap();
+    let (version, digest) = (Some(version.into()), new.revision);
+    let template = Template { version, digest, skipped_checks: Vec::new(), ..new.template.clone() };
+    Edit::Pool { pool, to: Revision::New(Box::new(template)) }
 }
 
 /// Another image for every pool.

@@ -77,16 +77,27 @@ impl Builder<'_> {
     fn bare_cluster(&mut self, family: &mut Family) -> Result<Cluster, String> {
         let record = self.store.entry(&kind::CLUSTER, family.namespace, family.name).map(Entry::record).transpose()?;
         self.failure(&kind::CLUSTER).map_or(Ok(()), Err)?;
-        let Some(Record::Cluster(views::cluster::View { mut cluster, control_plane, upgrade_order, workers, class })) =
-            record
+        let Some(Record::Cluster(views::cluster::View {
+            mut cluster,
+            control_plane,
+            of_control_plane,
+            upgrade_order,
+            workers,
+            class,
+        })) = record
         else {
             return Err(format!("Cluster {} does not exist", plain(family.name)));
         };
         let pool = |name| family.pools.iter().find(|pool| pool.topology_name.as_ref() == Some(name));
         cluster.upgrade_order = upgrade_order.iter().filter_map(pool).map(|view| view.pool.name.clone()).collect();
         (family.workers, family.class) = (workers, class);
-        match control_plane.map(|reference| self.control_plane(family, &reference)).transpose() {
-            Ok(plane) => cluster.control_plane = plane,
+        match control_plane
+            .map(|reference| self.control_plane(family, &reference, cluster.wants_control_plane_paced()))
+            .transpose()
+        {
+            Ok(plane) => {
+                cluster.control_plane = plane.map(|plane| of_control_plane.onto(plane, family.namespace, self.scope));
+            }
             Err(why) => cluster.problems.push(Problem::Unreadable(why)),
         }
         Ok(cluster)
@@ -98,18 +109,26 @@ impl Builder<'_> {
         class.remove(of_pool)
     }
 
-    fn control_plane(&mut self, family: &mut Family, reference: &Reference) -> Result<ControlPlane, String> {
+    fn control_plane(
+        &mut self,
+        family: &mut Family,
+        reference: &Reference,
+        is_paced: bool,
+    ) -> Result<ControlPlane, String> {
         let namespace = family.namespace;
         let Some(Record::ControlPlane(view)) = self.providers.find(namespace, reference)? else {
             return Err(format!("{reference} does not exist"));
         };
-        let known = view.template.filter(|template| inventory::with_template(&template.kind).is_some());
-        let claim = known.and_then(|template| {
+        // Only a paced control plane needs a template that claims no hosts.
+        let template = view.template.filter(|template| is_paced || inventory::with_template(&template.kind).is_some());
+        let mut digest = view.plane.digest;
+        let claim = template.and_then(|template| {
             let found = self.providers.find(namespace, &template).unwrap_or_default();
+            digest ^= digest_of(found.as_ref());
             self.providers.claim(&template.kind, found, format!("cp-{}", reference.name)).ok()?
         });
         let machines = self.machines(namespace, take(&mut family.control_plane));
-        let mut plane = ControlPlane { claim, machines, ..view.plane };
+        let mut plane = ControlPlane { claim, machines, digest, ..view.plane };
         // Cluster API calls no Machine without a Node Available, and k0s counts by that.
         if view.is_nodeless && !plane.machines.is_empty() {
             plane.counters.available = None;
@@ -136,12 +155,14 @@ impl Builder<'_> {
         set.made_from = [&infrastructure].into_iter().chain(&bootstrap).map(ToString::to_string).collect();
         let (namespace, template) = (family.namespace, &mut set.template);
         let found = self.referenced(namespace, &infrastructure, template);
+        let of_bootstrap = bootstrap.and_then(|other| self.referenced(namespace, &other, template));
+        template.digest = digest_of(found.as_ref()) ^ digest_of(of_bootstrap.as_ref()).rotate_left(1);
         match self.providers.claim(&infrastructure.kind, found, format!("md-{}", pool.name)) {
             Ok(claim) => template.claim = claim,
             Err(why) => template.unreadable_hosts = Some(why),
         }
         // v1.13 ignores the annotation there, so its preflight would refuse the replacement.
-        if let Some(Record::Template(found)) = bootstrap.and_then(|other| self.referenced(namespace, &other, template))
+        if let Some(Record::Template(found)) = of_bootstrap
             && template.skipped_checks.is_empty()
             && family.shows_v1_14
         {
@@ -176,6 +197,10 @@ impl Builder<'_> {
             None => Some(format!("{kind} objects have not been read")),
         }
     }
+}
+
+fn digest_of(template: Option<&Record>) -> u64 {
+    if let Some(Record::Template(view)) = template { view.digest } else { 0 }
 }
 
 #[cfg(test)]

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use pacer_core::model::{Annotations, Cluster, Topology};
+use pacer_core::model::{Annotations, Cluster, Condition, ControlPlane, Topology};
+use pacer_core::names::CONTROL_PLANE_CONDITIONS;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::capi::kind::Reference;
 use crate::capi::object::{Conditions, Decoded, Object, ours_in};
+use crate::scope::{Scope, WATCH_FILTER_LABEL};
 
 const UPGRADE_STEP: &str = "topology.internal.cluster.x-k8s.io/upgrade-step";
 const CONCURRENCY: &str = "topology.cluster.x-k8s.io/upgrade-concurrency";
@@ -18,12 +20,34 @@ const HOLD_SEQUENCE: &str = "topology.cluster.x-k8s.io/hold-upgrade-sequence";
 pub struct View {
     pub cluster: Cluster,
     pub control_plane: Option<Reference>,
+    pub of_control_plane: OfControlPlane,
     /// The topology's own names for the pools that get its version, in order.
     pub upgrade_order: Vec<String>,
     /// By the same names.
     pub workers: BTreeMap<String, Worker>,
     /// Its ClusterClass, if that is in the same namespace.
     pub class: Option<String>,
+}
+
+/// What stands on the Cluster, and concerns its control plane.
+#[derive(Serialize, Deserialize)]
+pub struct OfControlPlane {
+    deleting: bool,
+    watch_filter: Option<String>,
+    conditions: [Option<Condition>; 2],
+}
+
+impl OfControlPlane {
+    pub fn onto(self, plane: ControlPlane, namespace: &str, scope: &Scope) -> ControlPlane {
+        let ([held, stalled], deleting) = (self.conditions, plane.deleting || self.deleting);
+        ControlPlane {
+            held,
+            stalled,
+            deleting,
+            out_of_scope: !scope.includes(namespace, self.watch_filter.as_deref()),
+            ..plane
+        }
+    }
 }
 
 /// What the topology says of one pool.
@@ -66,6 +90,11 @@ pub fn read(object: &Object) -> Decoded<View> {
         upgrade_order,
         workers: workers.iter().filter_map(named).collect(),
         class,
+        of_control_plane: OfControlPlane {
+            deleting: object.deleting_since().is_some(),
+            watch_filter: object.label(WATCH_FILTER_LABEL).map(str::to_owned),
+            conditions: CONTROL_PLANE_CONDITIONS.map(|name| conditions.ours(name)),
+        },
         control_plane: object.get("spec.controlPlaneRef")?,
     })
 }

@@ -4,7 +4,7 @@ use pacer_core::model::{ControlPlane, Counters};
 use serde::{Deserialize, Serialize};
 
 use crate::capi::kind::{Kind, Reference};
-use crate::capi::object::{Conditions, Decoded, Object};
+use crate::capi::object::{Conditions, Decoded, Object, digest};
 
 const UP_TO_DATE: [&str; 3] = ["status.upToDateReplicas", "status.v1beta2.upToDateReplicas", "status.updatedReplicas"];
 const AVAILABLE: [&str; 3] = ["status.availableReplicas", "status.v1beta2.availableReplicas", "status.readyReplicas"];
@@ -16,6 +16,19 @@ const TEMPLATE: [&str; 4] = [
 ];
 const MAX_SURGE: [&str; 2] =
     ["spec.rollout.strategy.rollingUpdate.maxSurge", "spec.rolloutStrategy.rollingUpdate.maxSurge"];
+/// The fields of its spec that say nothing of what a Machine is made from, or that name its template.
+const NOT_CONTENT: [&str; 10] = [
+    "version",
+    "replicas",
+    "rollout",
+    "rolloutStrategy",
+    "rolloutAfter",
+    "remediation",
+    "controlPlaneEndpoint",
+    "machineTemplate",
+    "infrastructureTemplate",
+    "infrastructureRef",
+];
 const ROLLING: [(&str, &str); 2] = [("RollingOut", "True"), ("MachinesSpecUpToDate", "False")];
 
 /// These leave a counter out when it is 0, which is just when it matters most.
@@ -45,7 +58,12 @@ pub fn read(kind: &Kind, object: &Object) -> Decoded<View> {
     // As k0s says it.
     let strategy = object.spec["updateStrategy"].as_str();
     let replicas = object.get("spec.replicas")?;
+    let content =
+        object.spec.as_object().into_iter().flatten().filter(|(field, _)| !NOT_CONTENT.contains(&field.as_str()));
     let plane = ControlPlane {
+        digest: digest(&content.map(|(field, value)| (field.clone(), value.clone())).collect()),
+        deleting: object.deleting_since().is_some(),
+        shrunk_at: conditions[0].since("ScalingDown", "False"),
         kind: kind.to_string(),
         name: object.name().to_owned(),
         behind: object.is_behind()?.unwrap_or(false),

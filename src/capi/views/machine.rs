@@ -1,5 +1,6 @@
 //! A Machine.
 
+use pacer_core::control_plane_marks::ControlPlaneMarks;
 use pacer_core::model::{Check, Machine, Node, SetBy};
 use pacer_core::names;
 use serde::{Deserialize, Serialize};
@@ -44,7 +45,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         None => Node::Unknown,
     };
     let mut hooks = object.annotation(PENDING_HOOKS).unwrap_or_default().split(',');
-    let machine = Machine {
+    let mut machine = Machine {
         name: object.name().to_owned(),
         resource_version: String::new(),
         labels: object.metadata.labels.clone().unwrap_or_default(),
@@ -78,11 +79,21 @@ pub fn read(object: &Object) -> Decoded<View> {
         skip_mark: object.set_by(names::SKIP_REMEDIATION),
         remediate_mark: object.set_by(names::REMEDIATE_MACHINE),
         host: None,
+        up_to_date: None,
+        certificates_expire: None,
+        marks: None,
     };
+    let of_control_plane = object.label(CONTROL_PLANE_LABEL).is_some();
+    if of_control_plane {
+        machine.up_to_date = conditions.get("UpToDate").and_then(|is| is.status.to_lowercase().parse().ok());
+        machine.certificates_expire = object.get("status.certificatesExpiryDate")?;
+        machine.marks = ControlPlaneMarks::read(|key| object.annotation(key)).map(Box::new);
+        machine.annotations.retain(|key, _| !ControlPlaneMarks::KEYS.contains(&key.as_str()));
+    }
     Ok(View {
         machine,
         set: object.owner("MachineSet", SET_LABEL),
-        of_control_plane: object.label(CONTROL_PLANE_LABEL).is_some(),
+        of_control_plane,
         infrastructure: object.or_default("spec.infrastructureRef.name")?,
     })
 }

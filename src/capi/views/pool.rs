@@ -1,7 +1,7 @@
 //! A MachineDeployment.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use pacer_core::model::{Annotations, Condition, Pool};
+use pacer_core::model::{Annotations, Pool};
 use pacer_core::names;
 use serde::{Deserialize, Serialize};
 
@@ -24,15 +24,6 @@ pub fn read(object: &Object) -> Decoded<View> {
     let on_delete = object.text("spec.rollout.strategy.type")?.as_deref() == Some("OnDelete");
     let (max_surge, max_unavailable) = if on_delete { (0, 0) } else { limits(object, replicas)? };
     let conditions: Conditions = object.or_default("status.conditions")?;
-    let ours = |name| {
-        conditions.get(name).map(|condition| Condition {
-            is_true: condition.status == "True",
-            reason: condition.reason.clone(),
-            message: condition.message.clone(),
-            since: condition.last_transition_time,
-            observed_generation: condition.observed_generation,
-        })
-    };
     let pool = Pool {
         name: object.name().to_owned(),
         annotations: object.our_annotations(),
@@ -46,8 +37,8 @@ pub fn read(object: &Object) -> Decoded<View> {
         behind: object.is_behind()?.unwrap_or(true),
         from_topology: object.label(TOPOLOGY_OWNED_LABEL).is_some(),
         shrunk_at: conditions.since("ScalingDown", "False"),
-        held: ours(names::HELD_CONDITION),
-        stalled: ours(names::STALLED_CONDITION),
+        held: conditions.ours(names::HELD_CONDITION),
+        stalled: conditions.ours(names::STALLED_CONDITION),
         ..Pool::default()
     };
     let topology_name = object.label(TOPOLOGY_NAME_LABEL).map(str::to_owned);

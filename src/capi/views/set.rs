@@ -1,6 +1,7 @@
 //! A MachineSet.
 
 use pacer_core::failures::Failures;
+use pacer_core::lineage::Lineage;
 use pacer_core::marks::Marks;
 use pacer_core::model::{DeletionOrder, MachineSet, Template};
 use pacer_core::names;
@@ -35,6 +36,7 @@ pub fn read(object: &Object) -> Decoded<View> {
         marks: Marks::read(|key| object.annotation(key)),
         removed: Removed::read(object.annotation(names::REMOVED)),
         failures: Failures::read(object.annotation(names::FAILURES)),
+        lineage: Lineage::read(object.annotation(names::LINEAGE)),
         enabled: names::is_enabled(object.annotation(names::ENABLED)),
         paused: object.is_paused_by_annotation(),
         moves_machines: object.annotation(names::MOVE_MACHINES).is_some_and(|target| !target.is_empty()),

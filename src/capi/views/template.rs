@@ -4,10 +4,12 @@ use pacer_core::model::Claim;
 use pacer_core::names;
 use serde::{Deserialize, Serialize};
 
+use crate::capi::object::digest;
 use crate::capi::{Kind, Object, inventory};
 
 #[derive(Serialize, Deserialize)]
 pub struct View {
+    pub digest: u64,
     pub skipped_checks: Vec<String>,
     /// Where we know the provider: its claim on hosts, without an owner, or why that is unreadable.
     pub claim: Option<Result<Claim, String>>,
@@ -19,7 +21,7 @@ pub fn read(kind: &Kind, object: &Object) -> View {
             .claim(object)
             .map_err(|error| format!("The host selector of {kind} {} cannot be read at {error}", object.name()))
     });
-    View { skipped_checks: skipped_checks(object), claim }
+    View { digest: digest(&object.spec["template"]["spec"]), skipped_checks: skipped_checks(object), claim }
 }
 
 /// Read exactly as upstream reads them: what it would not skip, we must not.

@@ -59,10 +59,12 @@ pub fn rollouts(site: &Site) -> Vec<Rollout> {
     let of_cluster = |cluster: &Cluster| {
         let is_paced = |pool: &Pool| pool.is_enabled() || pool.sets.iter().any(|set| set.enabled);
         // While the webhook is down, Cluster API cannot even create the new set, so the pool stays behind.
-        let waiting = cluster.pools.iter().filter(|pool| is_paced(pool) && (pool.is_rolling() || pool.behind));
+        let plane = cluster.control_plane_as_pool();
+        let waiting =
+            plane.iter().chain(&cluster.pools).filter(|pool| is_paced(pool) && (pool.is_rolling() || pool.behind));
         let rollout = |pool: &Pool| Rollout {
             namespace: cluster.namespace.clone(),
-            pool: pool.name.clone(),
+            pool: crate::cli::target::rollout_name(&cluster.name, &pool.name),
             old_machines: if pool.behind {
                 count(pool.machines())
             } else {
@@ -126,6 +128,8 @@ pub async fn leftovers(client: &Client) -> Result<Option<Vec<Found>>> {
     for (group, kind, params) in [
         (ADMISSION, "ValidatingAdmissionPolicyBinding", &named(names::BACKSTOP)),
         (ADMISSION, "ValidatingAdmissionPolicy", &named(names::BACKSTOP)),
+        (ADMISSION, "ValidatingAdmissionPolicyBinding", &named(names::CONTROL_PLANE_BACKSTOP)),
+        (ADMISSION, "ValidatingAdmissionPolicy", &named(names::CONTROL_PLANE_BACKSTOP)),
         (RBAC, "Role", &named(names::BACKSTOP)),
         (RBAC, "ClusterRoleBinding", &labelled),
         (RBAC, "ClusterRole", &labelled),

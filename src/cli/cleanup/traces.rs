@@ -2,7 +2,7 @@
 
 use json_patch::jsonptr::{Pointer, PointerBuf};
 use json_patch::{PatchOperation, RemoveOperation, TestOperation};
-use pacer_core::names::{self, HELD_CONDITION, STALLED_CONDITION, US};
+use pacer_core::names::{self, CONTROL_PLANE_CONDITIONS, HELD_CONDITION, STALLED_CONDITION, US};
 use serde_json::Value;
 
 /// Cluster API's own annotations, which are ours only when their value is our name.
@@ -40,7 +40,12 @@ fn find_annotations(value: &Value, path: &Pointer, operations: &mut Vec<PatchOpe
 
 /// The same for our conditions, whichever field manager a restore has left them with.
 pub fn conditions(object: &Value) -> Vec<PatchOperation> {
-    items(object, ["status", "conditions"], "type", &[HELD_CONDITION, STALLED_CONDITION])
+    items(
+        object,
+        ["status", "conditions"],
+        "type",
+        &[[HELD_CONDITION, STALLED_CONDITION], CONTROL_PLANE_CONDITIONS].concat(),
+    )
 }
 
 /// Removes the items of a list whose `key` is one of `ours`, the last first.

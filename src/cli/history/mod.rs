@@ -13,13 +13,15 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use pacer_core::model::ClusterKey;
 use pacer_core::settings::{Place, parse_duration};
 use pacer_core::text::plain;
 
 use self::document::Rollout;
 use super::output::{self, Output};
+use super::selector::Selector;
 use super::{connection, target};
-use crate::capi::kind::POOL_LABEL;
+use crate::capi::kind::{CLUSTER_LABEL, POOL_LABEL};
 use crate::capi::rollout_record::{self, Stored};
 
 #[derive(Args, Debug)]
@@ -28,8 +30,11 @@ use crate::capi::rollout_record::{self, Stored};
   capi-pacer history workers -n prod --since 7d -o csv
   capi-pacer history -n prod --since 1d -o markdown --svg timeline.svg")]
 pub struct History {
-    /// Show only this pool, a MachineDeployment
+    /// Show only this pool, a MachineDeployment; or cluster/NAME
+    #[arg(value_name = "TARGET")]
     pool: Option<String>,
+    #[command(flatten)]
+    selector: Selector,
     /// Leave out the rollouts that ended longer ago than this, such as 7d
     #[arg(long, value_name = "DURATION", value_parser = since)]
     since: Option<Timestamp>,
@@ -55,12 +60,20 @@ enum Format {
 impl History {
     pub async fn run(self) -> Result<()> {
         let pool = self.pool.as_deref().map(target::parse).transpose()?;
-        ensure!(pool.as_ref().is_none_or(|(place, _)| *place == Place::Pool), "name a pool, a MachineDeployment");
+        ensure!(
+            pool.as_ref().is_none_or(|(place, _)| matches!(place, Place::Pool | Place::Cluster)),
+            "name a pool, a MachineDeployment; or cluster/NAME"
+        );
         let (connection, now) = (self.connection.connect().await?, Timestamp::now());
         connection.require_namespace().await?;
 
+        let selected = self.selector.clusters(&connection).await?;
         let mut history = document::History::default();
         let keep = |Stored { namespace, name, record }| match record {
+            Ok(record)
+                if selected
+                    .as_ref()
+                    .is_some_and(|keys| !keys.contains(&ClusterKey::new(&namespace, &record.cluster_name))) => {}
             Ok(record) => {
                 let rollout = Rollout::of(&namespace, &record, now);
                 history
@@ -71,7 +84,10 @@ impl History {
                 history.warnings.push(format!("RolloutRecord {namespace}/{} cannot be read: {why}", plain(&name)));
             }
         };
-        let labels = pool.as_ref().map(|(_, name)| format!("{POOL_LABEL}={name}")).unwrap_or_default();
+        let labels = pool
+            .as_ref()
+            .map(|(place, name)| format!("{}={name}", if *place == Place::Pool { POOL_LABEL } else { CLUSTER_LABEL }))
+            .unwrap_or_default();
         match rollout_record::list(&connection.client, connection.namespace.as_deref(), &labels, keep).await {
             Err(error) if error.code() == Some(404) => {
                 bail!("the CRD rolloutrecords.capi-pacer.io is not installed: upgrade the add-on")

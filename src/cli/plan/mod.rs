@@ -31,12 +31,15 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use pacer_core::settings::Place;
 
 use self::document::Findings;
 use self::prune::Prune;
 use super::exit::Exit;
 use super::output::{self, Output};
 use super::own_times::Learnt;
+use super::selector::Selector;
+use super::target::Target;
 use super::{connection, times};
 use crate::capi::Store;
 use crate::manifests::{self, Server};
@@ -50,6 +53,11 @@ Examples:
   capi-pacer plan --offline -f saved.yaml -f upgrade.yaml
   capi-pacer plan --offline -R -f main/ -f branch/ -o markdown")]
 pub struct Plan {
+    /// Show only cluster/NAME; the others are still forecast, since they share hosts and waves
+    #[arg(value_name = "CLUSTER")]
+    cluster: Option<String>,
+    #[command(flatten)]
+    selector: Selector,
     /// Manifests to apply: a file, a folder, or - for standard input
     #[arg(long = "filename", short = 'f', value_name = "PATH")]
     files: Vec<PathBuf>,
@@ -57,7 +65,7 @@ pub struct Plan {
     #[arg(long, short = 'R')]
     recursive: bool,
     /// Use no cluster: the first -f, or what was saved from a cluster, is the present
-    #[arg(long, requires = "files")]
+    #[arg(long, requires = "files", conflicts_with = "selector")]
     offline: bool,
     /// What is removed if the manifests leave it out; by default as they suggest
     #[arg(long, value_name = "WHAT", requires = "files", ignore_case = true)]
@@ -127,8 +135,14 @@ impl Plan {
         let mut proposal = proposal::propose(present, &inputs, self.prune, start)?;
         proposal.site.max_rebuilds = Some(self.max_rebuilds).filter(|limit| *limit > 0);
         if let Some(connection) = &connection {
+            proposal.shown = self.selector.clusters(connection).await?;
             let learnt = Learnt::read(connection, &proposal.site, 0..proposal.site.clusters.len()).await;
             proposal.own_times = learnt.teach(&mut proposal.site, self.times);
+        }
+        if let Some(typed) = &self.cluster {
+            let target = Target::find(&proposal.site, typed, "what is forecast")?;
+            ensure!(target.place == Place::Cluster, "{target} is no Cluster: write cluster/NAME");
+            proposal.shown = Some([target.cluster.key()].into());
         }
         let (plan, zone) = (report::plan(proposal, self.times, start), TimeZone::system());
         let plan = if self.machines { plan } else { plan.without_machines() };

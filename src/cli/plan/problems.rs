@@ -1,7 +1,8 @@
 //! What fails a change, whatever its forecast says.
 
 use pacer_core::forecast::{Forecast, Group};
-use pacer_core::model::Site;
+use pacer_core::model::{Pool, Site};
+use pacer_core::names::CONTROL_PLANE_POOL;
 use pacer_core::plan::mistakes;
 use pacer_core::version::Version;
 
@@ -64,14 +65,18 @@ pub fn of_settings(site: &Site, forecast: &Forecast, findings: &mut Findings) {
         let is_stopped =
             |position| forecast.lane(Group::Pool((index, position))).is_some_and(|lane| lane.obstacle.is_some());
         let pools = || cluster.pools.iter().enumerate().filter(|(_, pool)| pool.is_enabled());
-        let problems = |pool| mistakes(site, cluster, pool).iter().map(ToString::to_string).collect::<Vec<_>>();
+        let problems = |pool: &Pool| mistakes(site, cluster, pool).iter().map(ToString::to_string).collect::<Vec<_>>();
         // Those of a pool that is stopped are told as its obstacle, and have a remedy.
         let mut told: Vec<_> =
             pools().filter(|(position, _)| is_stopped(*position)).flat_map(|(_, pool)| problems(pool)).collect();
-        for (_, pool) in pools() {
+        let is_stopped = forecast.lane(Group::ControlPlane(index)).is_some_and(|lane| lane.obstacle.is_some());
+        let plane = cluster.control_plane_as_pool().filter(|_| !is_stopped);
+        for pool in pools().map(|(_, pool)| pool).chain(&plane) {
             for problem in problems(pool) {
                 if !told.contains(&problem) {
-                    let id = Id::new(&kind::POOL, &cluster.namespace, &pool.name);
+                    let is_plane = pool.name == CONTROL_PLANE_POOL;
+                    let (kind, name) = if is_plane { (kind::CLUSTER, &cluster.name) } else { (kind::POOL, &pool.name) };
+                    let id = Id::new(&kind, &cluster.namespace, name);
                     findings.fail("InvalidSetting", &id, &format!("{problem}. That would hold its next rollout."));
                     told.push(problem);
                 }

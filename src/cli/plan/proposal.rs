@@ -5,8 +5,10 @@ use std::mem::take;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
+use pacer_core::fleet::Clusters;
 use pacer_core::forecast::{Edit, Group, PoolId, Revision};
 use pacer_core::model::{Cluster, ControlPlane, Pool, Site};
+use pacer_core::names::FLEET;
 use pacer_core::text::time;
 use serde_json::json;
 
@@ -30,6 +32,8 @@ pub struct Proposal {
     /// With the new replicas, strategies and annotations.
     pub site: Site,
     pub edits: Vec<Edit>,
+    /// `None` for every Cluster.
+    pub shown: Option<Clusters>,
     pub changes: BTreeMap<Group, Change>,
     /// For each Cluster, the version of each minor that a chained upgrade would go through.
     pub versions: Vec<BTreeMap<u64, String>>,
@@ -54,6 +58,13 @@ pub fn propose(mut present: Present, inputs: &[Input], prune: Option<Prune>, sta
     ensure!(!site.clusters.is_empty(), "there is no Cluster in {}", present.place);
     findings.problems.retain(|problem| present.covers(&problem.namespace));
     findings.notes.extend(site.clusters.iter().flat_map(Cluster::unreadable).map(|why| format!("{why}.")));
+    let spans_namespaces = site.clusters.iter().any(|cluster| cluster.annotations.contains_key(FLEET));
+    if spans_namespaces && (is_offline || !present.namespaces.is_empty()) {
+        let whole = if is_offline { "give the files of the whole fleet" } else { "use -A" };
+        findings
+            .notes
+            .push(format!("An earlier wave that is not among these Clusters could delay them: to see it, {whole}."));
+    }
     if is_offline {
         findings.notes.extend(hosts::assume_enough(&mut site));
         findings.notes.extend(hosts::assume_seats(&mut site, &changed));

@@ -67,7 +67,7 @@ fn action_and_object(site: &Site, step: &Step, count: u32) -> (String, String) {
         Step::CreateTemplates(_, missing) => ("create".to_owned(), some_of(missing)),
         Step::Release(object) => ("lift the holds on".to_owned(), name(object)),
         Step::Unset(object, key) if key == FORGIVE => (format!("remove {key} from"), name(object)),
-        Step::Unset(object, key) => (format!("mend or remove {key} on"), name(object)),
+        Step::Unset(object, key) => (format!("fix or remove {key} on"), name(object)),
         Step::Enable(id) => (format!("set {ENABLED}: \"true\" on"), pool(id)),
         Step::Unpause(object) => ("unpause".to_owned(), name(object)),
         Step::Resume(id) => ("resume".to_owned(), pool(id)),

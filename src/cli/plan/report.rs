@@ -29,7 +29,8 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
     let (mut findings, objects) = (take(&mut proposal.findings), take(&mut proposal.objects));
     let proposal @ Proposal { site, edits, .. } = &proposal;
     let (times, start) = (Times::of(site, flags), whole_second(start));
-    let forecast = |pacing| forecast_with_topologies(site, edits, times.for_forecast(), pacing, start);
+    let forecast =
+        |pacing| shown_of(proposal, forecast_with_topologies(site, edits, times.for_forecast(), pacing, start));
     let [paced, alone] = working("Forecasting", || [Pacing::Paced, Pacing::ClusterApiAlone].map(forecast));
     let mut lanes: Vec<_> = paced.lanes.iter().collect();
     lanes.sort_by_key(|lane| {
@@ -68,6 +69,16 @@ pub fn plan(mut proposal: Proposal, flags: Flags, start: Timestamp) -> Plan {
         objects,
         findings,
     }
+}
+
+fn shown_of(Proposal { site, shown, .. }: &Proposal, mut forecast: Forecast) -> Forecast {
+    if let Some(shown) = shown {
+        forecast.lanes.retain(|lane| shown.contains(&site.clusters[lane.group.cluster()].key()));
+        forecast.approvals.retain(|stop| shown.contains(&site.clusters[stop.pool.0].key()));
+        let ends = forecast.lanes.iter().filter_map(|lane| Some(lane.active.as_ref()?.to));
+        forecast.end = ends.fold(forecast.start, Timestamp::max);
+    }
+    forecast
 }
 
 pub fn outcome(proposal: &Proposal, forecast: &Forecast) -> Outcome {
@@ -113,9 +124,9 @@ fn lane(proposal: &Proposal, lane: &forecast::Lane, servers: &[Vec<Servers>]) ->
             let machine = standalone::machine_name(&pool.name).map(|name| ("Machine", name, false));
             machine.unwrap_or(("MachineDeployment", &pool.name, pool.is_enabled()))
         }
-        (Group::ControlPlane(_), plane) => {
-            plane.as_ref().map_or(("", "", false), |plane| (&plane.kind, &plane.name, false))
-        }
+        (Group::ControlPlane(_), plane) => plane
+            .as_ref()
+            .map_or(("", "", false), |plane| (&plane.kind, &plane.name, cluster.paced_control_plane().is_some())),
     };
     let Change { fate, causes, in_place, doubt, .. } = proposal.changes.get(&lane.group).cloned().unwrap_or_default();
     let has_namesake =
@@ -214,6 +225,17 @@ fn notes(site: &Site, forecast: &Forecast) -> Vec<String> {
     for (index, cluster) in site.clusters.iter().enumerate() {
         let defaults = Settings::of_cluster(cluster);
         notes.extend(settings::idle_on_cluster(cluster));
+        let plane = forecast
+            .lane(Group::ControlPlane(index))
+            .filter(|lane| !lane.holds.is_empty() && !cluster.pools.is_empty());
+        if plane.is_some_and(|lane| {
+            lane.versions.len() > 1 || cluster.control_plane.iter().any(|p| p.upgrading_from().is_some())
+        }) {
+            notes.push(
+                "While a control plane waits with a new version, Cluster API repairs and adds no worker there"
+                    .to_owned(),
+            );
+        }
         for (position, pool) in cluster.pools.iter().enumerate() {
             let settings = defaults.for_pool(pool);
             let lane = forecast.lane(Group::Pool((index, position)));

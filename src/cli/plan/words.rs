@@ -26,6 +26,8 @@ pub fn waits_for(reason: &str) -> &'static str {
         "PreflightFailing" => "preflight",
         "Settling" => "settle",
         "WaitingForPool" => "order",
+        "WaitingForWave" => "wave",
+        "Frozen" => "freeze",
         "OutsideWindow" => "window",
         "AwaitingApproval" => "approval",
         "Kept" => "keep",

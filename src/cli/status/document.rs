@@ -17,7 +17,39 @@ pub struct Status {
     pub kind: &'static str,
     pub manager: Manager,
     pub warnings: Vec<String>,
+    /// By fleet, the lowest first.
+    pub waves: Vec<Wave>,
+    pub needs_a_person: Vec<Need>,
+    /// Every namespace was read, so no wave is left out.
+    #[serde(skip)]
+    pub is_everywhere: bool,
     pub clusters: Vec<Cluster>,
+}
+
+/// Its Clusters, counted by how they stand.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wave {
+    /// "fleet NAME" or "namespace NAME".
+    pub fleet: String,
+    #[serde(rename = "wave")]
+    pub number: i32,
+    pub done: u32,
+    pub baking: u32,
+    pub rolling: u32,
+    /// For an earlier wave, or at another gate.
+    pub waiting: u32,
+    /// Halted, or rolled back.
+    pub failed: u32,
+    pub bakes_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Need {
+    pub namespace: String,
+    /// A pool's name, or cluster/NAME.
+    pub on: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -53,6 +85,8 @@ pub struct ControlPlane {
     pub busy: bool,
     pub message: Option<String>,
     pub machines: Vec<Machine>,
+    /// If it is paced, with the fields of a pool.
+    pub rollout: Option<Pool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -181,6 +215,13 @@ impl fmt::Display for Server {
             (", until", &until),
         ];
         facts.into_iter().try_for_each(|(label, value)| value.iter().try_for_each(|value| write!(f, "{label} {value}")))
+    }
+}
+
+impl Cluster {
+    /// That of its control plane, if that is paced, and its pools.
+    pub fn rollouts(&self) -> impl Iterator<Item = &Pool> + Clone {
+        self.control_plane.iter().flat_map(|plane| &plane.rollout).chain(&self.pools)
     }
 }
 

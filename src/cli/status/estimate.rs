@@ -6,6 +6,7 @@ use std::thread::JoinHandle;
 use jiff::Timestamp;
 use pacer_core::forecast::{MOST_MACHINES, Pacing, forecast_with_topologies};
 use pacer_core::model::{Cluster, ClusterKey, Pool, Site, count};
+use pacer_core::names::FLEET;
 
 use super::document::{Estimate, Status};
 use crate::cli::connection::Connection;
@@ -62,7 +63,9 @@ impl Estimates {
                 .push("So much is left to do that an estimate would take a while: use --watch, or plan".to_owned());
         }
         // What this user cannot read may be plain to the manager, and where nothing is enforced no gate delays.
-        let predictable: BTreeSet<_> = site.clusters.iter().filter(|c| is_predictable(c)).map(Cluster::key).collect();
+        let sees_fleet = |cluster: &Cluster| status.is_everywhere || !cluster.annotations.contains_key(FLEET);
+        let predictable: BTreeSet<_> =
+            site.clusters.iter().filter(|c| is_predictable(c) && sees_fleet(c)).map(Cluster::key).collect();
         for shown in &mut status.clusters {
             let key = predictable.get(&ClusterKey::new(&shown.namespace, &shown.name));
             shown.estimate = key.and_then(|key| self.known.get(key)).copied();

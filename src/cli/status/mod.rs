@@ -2,6 +2,7 @@
 
 pub mod document;
 pub mod estimate;
+mod fleet;
 pub mod progress;
 mod render;
 mod state;
@@ -20,16 +21,21 @@ pub use self::survey::Question;
 use super::connection::{self, Connection};
 use super::output::{self, Format, Output};
 use super::page::DIM;
+use super::selector::Selector;
 use super::sight::{Follower, Sight};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   capi-pacer status -A
-  capi-pacer status -n prod --watch
+  capi-pacer status -A -l env=prod
+  capi-pacer status cluster/paris -n prod --watch
   capi-pacer status workers -n prod -o json")]
 pub struct Status {
-    /// Show only this pool, a MachineDeployment
+    /// Show only this pool, a MachineDeployment; or cluster/NAME
+    #[arg(value_name = "TARGET")]
     pool: Option<String>,
+    #[command(flatten)]
+    selector: Selector,
     /// Keep the view current; in a pipe, print it again at each change
     #[arg(long, short)]
     watch: bool,
@@ -42,16 +48,15 @@ pub struct Status {
 impl Status {
     pub async fn run(self) -> Result<()> {
         let connection = self.connection.connect().await?;
-        let question =
-            Question { pool: self.pool.as_deref(), place: connection.place(), invocation: &connection.invocation };
         connection.require_namespace().await?;
+        let question = Question::of(&connection, self.pool.as_deref(), &self.selector).await?;
         if self.watch {
             return self.follow(&connection, &question).await;
         }
         let (sight, now) = (Sight::read(&connection).await?, Timestamp::now());
         let mut status = document::Status::of(&sight, &question, now)?;
         Estimates::of(&connection, &sight.site, false).await.add_to(&mut status, &sight.site, now, false);
-        self.output.print(&status, || render(&status, &question.place, now).join("\n"))
+        self.output.print(&status, || render(&status, &question.place(), now).join("\n"))
     }
 
     async fn follow(&self, connection: &Connection, question: &Question<'_>) -> Result<()> {
@@ -62,7 +67,7 @@ impl Status {
             let now = Timestamp::now();
             let mut status = document::Status::of(&follower.sight, question, now)?;
             estimates.add_to(&mut status, &follower.sight.site, now, true);
-            let lines = || render(&status, &question.place, now);
+            let lines = || render(&status, &question.place(), now);
             match self.output.format {
                 Format::Text if can_redraw => redraw(lines(), shown.is_none(), now)?,
                 _ if shown.as_ref() == Some(&status) => {}

@@ -8,7 +8,7 @@ use pacer_core::model::State as MachineState;
 use pacer_core::plan::{Nature, Reason};
 use pacer_core::text::{counted, some_of};
 
-use super::document::{Cluster, ControlPlane, Gate, Hold, Machine, Pool, Server, State, Status};
+use super::document::{Cluster, ControlPlane, Gate, Hold, Machine, Need, Pool, Server, State, Status};
 use super::progress::{BAR_CELLS, Progress, headline, plane_progress};
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, age};
 
@@ -18,6 +18,8 @@ const DETAIL: usize = 4;
 const LONGEST_NAME_IN_ROW: usize = 24;
 /// Unless one pool is all that is shown.
 const MOST_MACHINES: usize = 6;
+/// With five waves, the fleet's part then fits into 14 lines.
+const MOST_NEEDS: usize = 6;
 
 struct Renderer {
     page: Page,
@@ -29,6 +31,9 @@ pub fn render(status: &Status, place: &str, now: Timestamp) -> Vec<String> {
     let pools = status.clusters.iter().flat_map(|cluster| &cluster.pools).count();
     let most_machines = if pools == 1 { usize::MAX } else { MOST_MACHINES };
     let mut renderer = Renderer { page: Page::default(), now, most_machines };
+    if status.is_everywhere || status.waves.len() > 1 {
+        renderer.fleet(status);
+    }
     for warning in &status.warnings {
         renderer.page.line(0).text(BAD, "Warning:").tab(9).text(PLAIN, &format!("{warning}."));
     }
@@ -52,6 +57,39 @@ impl Renderer {
 
     fn fact(&mut self, label: &str, style: Style, text: &str) {
         self.page.line(2).text(DIM, label).tab(FACT).text(style, text);
+    }
+
+    fn fleet(&mut self, status: &Status) {
+        for waves in status.waves.chunk_by(|a, b| a.fleet == b.fleet) {
+            self.page.line(0).text(BOLD, &format!("Waves of {}", waves[0].fleet));
+            for wave in waves {
+                let until = wave.bakes_until.map(|end| format!(" for {}", age(end.as_second() - self.now.as_second())));
+                let baking = format!("baking{}", until.unwrap_or_default());
+                let counts = [
+                    (wave.failed, BAD, "failed"),
+                    (wave.rolling, MOVING, "rolling"),
+                    (wave.waiting, WAITING, "waiting"),
+                    (wave.baking, WAITING, &baking),
+                    (wave.done, GOOD, "done"),
+                ];
+                let counts: Vec<_> = counts.into_iter().filter(|(count, ..)| *count > 0).collect();
+                let text: Vec<_> = counts.iter().map(|(count, _, what)| format!("{count} {what}")).collect();
+                self.fact(
+                    &format!("Wave {}", wave.number),
+                    counts.first().map_or(PLAIN, |(_, style, _)| *style),
+                    &text.join(", "),
+                );
+            }
+        }
+        if !status.needs_a_person.is_empty() {
+            self.page.line(0).text(BOLD, "Needs a person");
+        }
+        for Need { namespace, on, reason } in status.needs_a_person.iter().take(MOST_NEEDS) {
+            self.page.line(2).text(BAD, reason).tab(FACT + 6).text(PLAIN, &format!("{on} -n {namespace}"));
+        }
+        if let Some(more @ 1..) = status.needs_a_person.len().checked_sub(MOST_NEEDS) {
+            self.page.line(2).text(DIM, &format!("and {more} more"));
+        }
     }
 
     fn cluster(&mut self, cluster: &Cluster) {
@@ -85,13 +123,17 @@ impl Renderer {
         let digits = cluster.pools.iter().map(|pool| pool.replicas.to_string().len()).max().unwrap_or(1);
         self.gap();
         for pool in &cluster.pools {
-            self.row(pool, bar_column, digits);
+            self.row(&pool.name, pool, bar_column, digits);
             self.details(pool, cluster.control_plane.is_some());
         }
     }
 
     fn control_plane(&mut self, plane: &ControlPlane) {
         const LABEL: &str = "Control plane";
+        if let Some(rollout) = &plane.rollout {
+            self.row(LABEL, rollout, FACT, 1);
+            return self.details(rollout, false);
+        }
         if let Some((progress, headline)) = plane_progress(plane) {
             self.page.line(2).text(DIM, LABEL);
             self.progress(progress, FACT, 1).text(MOVING, &headline);
@@ -113,14 +155,14 @@ impl Renderer {
         page.tab(count_column).text(PLAIN, &progress.to_string()).tab(count_column + 2 * digits + 3)
     }
 
-    fn row(&mut self, pool: &Pool, bar_column: usize, digits: usize) {
+    fn row(&mut self, label: &str, pool: &Pool, bar_column: usize, digits: usize) {
         let lasted = pool.since.map(|since| age(self.now.as_second() - since.as_second()));
         let state = match (pool.state, lasted) {
             (State::Held, Some(lasted)) => format!("Held for {lasted}: {}", headline(pool)),
             (State::Stalled, Some(lasted)) => format!("Stalled for {lasted}"),
             _ => headline(pool),
         };
-        self.page.line(2).text(BOLD, &pool.name);
+        self.page.line(2).text(BOLD, label);
         self.progress(Progress::of_pool(pool), bar_column, digits).text(style(pool), &state);
     }
 

@@ -2,29 +2,44 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use pacer_core::model::{self, count};
+use pacer_core::fleet::Clusters;
+use pacer_core::model::{self, FleetName, Wave, count};
 use pacer_core::names::{self, ENABLED};
 use pacer_core::plan::{self, Figures, Reason, Servers};
 use pacer_core::settings::{self, Place, Settings};
 use pacer_core::text::plain;
 
 use super::document::{Cluster, ControlPlane, Hold, Machine, Pool, Server, Status};
-use super::state;
+use super::{fleet, state};
 use crate::capi::Listing;
+use crate::cli::connection::{self, Connection};
 use crate::cli::invocation::Invocation;
 use crate::cli::lease::Manager;
 use crate::cli::output::API_VERSION;
 use crate::cli::page::harmless;
+use crate::cli::selector::Selector;
 use crate::cli::sight::Sight;
 use crate::cli::target::{StandingHold, Target, standing_holds};
 
 /// What the user asked about.
 pub struct Question<'a> {
-    /// As it was typed.
-    pub pool: Option<&'a str>,
-    /// The namespace, in words.
-    pub place: String,
+    /// A pool or a Cluster, as it was typed.
+    pub target: Option<&'a str>,
+    pub selected: Option<Clusters>,
+    /// `None` for every namespace.
+    pub namespace: Option<&'a str>,
     pub invocation: &'a Invocation,
+}
+
+impl<'a> Question<'a> {
+    pub async fn of(connection: &'a Connection, target: Option<&'a str>, selector: &Selector) -> Result<Self> {
+        let (namespace, invocation) = (connection.namespace.as_deref(), &connection.invocation);
+        Ok(Self { target, selected: selector.clusters(connection).await?, namespace, invocation })
+    }
+
+    pub fn place(&self) -> String {
+        connection::place(self.namespace)
+    }
 }
 
 struct Survey<'a> {
@@ -36,7 +51,8 @@ struct Survey<'a> {
 impl Status {
     pub fn of(sight: &Sight, question: &Question, now: Timestamp) -> Result<Self> {
         let site = &sight.site;
-        let only = question.pool.map(|typed| Target::find_pool(site, typed, &question.place)).transpose()?;
+        let only =
+            question.target.map(|typed| Target::find_pool_or_cluster(site, typed, &question.place())).transpose()?;
         let (mut warnings, mut clusters) = (Vec::new(), Vec::new());
         if let Some(cause) = &sight.lost_contact {
             warnings.push(format!("This may be out of date: the API server is out of reach ({})", harmless(cause)));
@@ -48,22 +64,47 @@ impl Status {
         }
         warnings.extend(own_rights(sight));
         let mut spares = spare_hosts(site, now).into_iter();
-        for ((cluster, figures), servers) in
-            site.clusters.iter().zip(plan::figures(site, now)).zip(plan::servers(site, now))
-        {
+        let (standings, mut shown) = (plan::standings(site, now), Vec::new());
+        let all: Vec<_> = standings.iter().flatten().collect();
+        let facts = plan::figures(site, now).into_iter().zip(plan::servers(site, now)).zip(&standings);
+        for (cluster, ((figures, servers), standing)) in site.clusters.iter().zip(facts) {
             let spares: Vec<_> = spares.by_ref().take(cluster.pools.len()).collect();
-            if only.is_none_or(|(target, _)| std::ptr::eq(target.cluster, cluster)) {
-                let is_shown = |pool: &model::Pool| only.is_none_or(|(_, named)| named.name == pool.name);
+            let is_selected = question.selected.as_ref().is_none_or(|selected| selected.contains(&cluster.key()));
+            if is_selected && only.is_none_or(|target| std::ptr::eq(target.cluster, cluster)) {
+                let is_shown = |pool: &model::Pool| {
+                    only.and_then(|target| target.pool).is_none_or(|named| named.name == pool.name)
+                };
                 let survey = Survey { sight, cluster, invocation: question.invocation };
-                for warning in survey.warnings(is_shown) {
+                let is_lone = |wave: &&Wave| {
+                    let sees_fleet = question.namespace.is_none() || matches!(wave.fleet, FleetName::Namespace(_));
+                    sees_fleet && all.iter().all(|other| other.wave.fleet != wave.fleet || other.wave == **wave)
+                };
+                let lone = standing.as_ref().map(|standing| &standing.wave).filter(is_lone);
+                for warning in survey
+                    .warnings(is_shown)
+                    .into_iter()
+                    .chain(lone.map(|wave| settings::lone_wave(&cluster.name, wave)))
+                {
                     if !warnings.contains(&warning) {
                         warnings.push(warning);
                     }
                 }
                 clusters.push(survey.cluster(&figures, &spares, &servers, is_shown));
+                shown.push(standing.as_ref());
             }
         }
-        Ok(Self { api_version: API_VERSION, kind: "Status", manager: sight.manager, warnings, clusters })
+        let shown = clusters.iter().zip(shown);
+        let in_waves: Vec<_> = shown.clone().filter_map(|(cluster, standing)| Some((cluster, standing?))).collect();
+        Ok(Self {
+            api_version: API_VERSION,
+            kind: "Status",
+            manager: sight.manager,
+            warnings,
+            waves: fleet::waves(&in_waves, &all, now),
+            needs_a_person: shown.flat_map(|(cluster, standing)| fleet::needs(cluster, standing)).collect(),
+            is_everywhere: question.namespace.is_none(),
+            clusters,
+        })
     }
 }
 
@@ -85,11 +126,16 @@ fn own_rights(sight: &Sight) -> Option<String> {
 impl Survey<'_> {
     fn warnings(&self, is_shown: impl Fn(&model::Pool) -> bool) -> Vec<String> {
         let cluster = self.cluster;
-        let is_idle = !cluster.annotations.is_empty() && !cluster.pools.iter().any(model::Pool::is_enabled);
-        let idle = settings::idle_on_cluster(cluster).or_else(|| {
-            is_idle.then(|| format!("The settings of Cluster {} protect nothing: no pool has {ENABLED}", cluster.name))
-        });
-        let pools: Vec<_> = cluster.pools.iter().filter(|pool| is_shown(pool)).collect();
+        let (plane, mut idle) =
+            (cluster.control_plane_as_pool(), settings::idle_on_cluster(cluster).collect::<Vec<_>>());
+        // A Cluster that is not paced can still hold back the later waves.
+        let has_effect = plane.is_some()
+            || cluster.annotations.contains_key(names::WAVE)
+            || cluster.pools.iter().any(model::Pool::is_enabled);
+        if idle.is_empty() && !cluster.annotations.is_empty() && !has_effect {
+            idle.push(format!("The settings of Cluster {} protect nothing: no pool has {ENABLED}", cluster.name));
+        }
+        let pools: Vec<_> = cluster.pools.iter().filter(|pool| is_shown(pool)).chain(&plane).collect();
         let is_own = |why: &String| {
             self.sight.forbidden.iter().any(|kind| Listing::refused(kind, 403) == Listing::Failed(why.clone()))
         };
@@ -100,7 +146,11 @@ impl Survey<'_> {
         let silent =
             pools.iter().filter(|pool| pool.is_enabled() && pool.held.as_ref().is_none_or(|h| h.reason != reason));
         let mistakes = silent.flat_map(|pool| plan::mistakes(&self.sight.site, cluster, pool));
-        let all = unreadable.chain(idle).chain(idle_pools).chain(mistakes.map(|mistake| mistake.to_string()));
+        let all = unreadable
+            .chain(idle)
+            .chain(cluster.stale_config())
+            .chain(idle_pools)
+            .chain(mistakes.map(|mistake| mistake.to_string()));
         all.map(|warning| harmless(&warning)).collect()
     }
 
@@ -148,6 +198,10 @@ impl Survey<'_> {
             busy: busy.is_some(),
             message: busy.map(harmless),
             machines: self.machines(states),
+            rollout: self.cluster.control_plane_as_pool().map(|pool| Pool {
+                holds: self.holds(|on| on.place == Place::Machine && on.pool.is_none()),
+                ..self.pool(&pool, &Settings::of_cluster(self.cluster), None, &Servers::default())
+            }),
         }
     }
 

@@ -53,7 +53,12 @@ fn status(cluster: Cluster) -> Status {
     let site = Site { clusters: vec![cluster], ..Site::default() };
     let sight = Sight::of(site);
     let invocation = Invocation { program: "capi-pacer", flags: Vec::new() };
-    Status::of(&sight, &Question { pool: None, place: String::new(), invocation: &invocation }, NOW).unwrap()
+    Status::of(
+        &sight,
+        &Question { target: None, selected: None, namespace: Some("prod"), invocation: &invocation },
+        NOW,
+    )
+    .unwrap()
 }
 
 fn text(status: &Status) -> String {

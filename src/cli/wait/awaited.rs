@@ -2,12 +2,14 @@
 
 use anyhow::{Result, bail, ensure};
 use pacer_core::model::{self, Site};
-use pacer_core::names::ENABLED;
+use pacer_core::names::{CONTROL_PLANE_POOL, ENABLED};
 use pacer_core::plan::{self, Reason};
-use pacer_core::text::some_of;
+use pacer_core::text::{plain, some_of};
 
 use crate::cli::exit::Exit;
+use crate::cli::status::Question;
 use crate::cli::status::document::{Cluster, ControlPlane, Pool, State, Status};
+use crate::cli::target::rollout_name;
 
 /// The pool that was named, or else every paced pool and its control plane.
 #[derive(Clone, Copy)]
@@ -20,20 +22,26 @@ pub type Ending = (Exit, String);
 
 impl Awaited {
     /// A wrong namespace must not pass for a finished rollout.
-    pub fn require_something(self, site: &Site, place: &str) -> Result<()> {
+    pub fn require_something(self, status: &Status, site: &Site, question: &Question) -> Result<()> {
         if !self.is_one_pool {
-            let mut paced = site.clusters.iter().filter(|c| c.pools.iter().any(model::Pool::is_enabled)).peekable();
-            ensure!(paced.peek().is_some(), "no pool in {place} has {ENABLED}=true");
-            if let Some(why) = paced.find_map(|cluster| cluster.unreadable().next()) {
+            let (paced, of) = (self.clusters(status), question.target.map(|typed| format!(" of {}", plain(typed))));
+            ensure!(!paced.is_empty(), "no pool{} in {} has {ENABLED}=true", of.unwrap_or_default(), question.place());
+            if let Some(why) = paced.into_iter().find_map(|shown| find(site, shown)?.unreadable().next()) {
                 bail!("cannot tell when the control plane is done, so name a pool: {why}");
             }
         }
         Ok(())
     }
 
+    /// With the control planes that are paced.
     pub fn pools(self, status: &Status) -> impl Iterator<Item = (&Cluster, &Pool)> {
-        let all = status.clusters.iter().flat_map(|cluster| cluster.pools.iter().map(move |pool| (cluster, pool)));
-        all.filter(move |(_, pool)| self.is_one_pool || pool.paced)
+        let all = status.clusters.iter().flat_map(|cluster| cluster.rollouts().map(move |pool| (cluster, pool)));
+        // A pool that is named waits behind its control plane, so a stall of that must end the wait too.
+        all.filter(move |(_, pool)| match (self.is_one_pool, pool.name == CONTROL_PLANE_POOL) {
+            (true, true) => pool.state == State::Stalled,
+            (true, false) => true,
+            (false, _) => pool.paced,
+        })
     }
 
     /// The Clusters of the pools that are waited for.
@@ -53,7 +61,9 @@ impl Awaited {
     }
 
     pub fn unfinished(self, status: &Status) -> Vec<String> {
-        let planes = self.control_planes(status).filter_map(|(name, plane)| plane.busy.then_some(name));
+        let planes = self.control_planes(status).filter_map(|(name, plane)| {
+            (plane.busy && plane.rollout.as_ref().is_none_or(Pool::is_finished)).then_some(name)
+        });
         let pools = self.pools(status).filter(|(_, pool)| !pool.is_finished());
         planes.chain(pools.map(|(cluster, pool)| name(cluster, pool))).collect()
     }
@@ -92,13 +102,19 @@ impl Awaited {
 }
 
 pub fn name(cluster: &Cluster, pool: &Pool) -> String {
-    format!("{}/{}", cluster.namespace, pool.name)
+    format!("{}/{}", cluster.namespace, rollout_name(&cluster.name, &pool.name))
+}
+
+fn find<'a>(site: &'a Site, shown: &Cluster) -> Option<&'a model::Cluster> {
+    let key = (&shown.namespace, &shown.name);
+    site.clusters.get(site.clusters.binary_search_by_key(&key, |other| (&other.namespace, &other.name)).ok()?)
 }
 
 /// Why this pool is not paced as its owner believes, rolling or not. No wait would change that.
 fn fault(shown: &Cluster, pool: &Pool, site: &Site) -> Option<String> {
-    let cluster = site.clusters.iter().find(|other| other.namespace == shown.namespace && other.name == shown.name)?;
-    let paced = cluster.pools.iter().find(|other| other.name == pool.name && other.is_enabled())?;
+    let cluster = find(site, shown)?;
+    let plane = (pool.name == CONTROL_PLANE_POOL).then(|| cluster.control_plane_as_pool()).flatten();
+    let paced = cluster.pools.iter().chain(&plane).find(|other| other.name == pool.name && other.is_enabled())?;
     let name = name(shown, pool);
     if let Some(why) = cluster.not_enforced() {
         return Some(format!("{name} is {}. {why}", Reason::NotEnforced));

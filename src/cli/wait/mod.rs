@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use kube::Api;
-use pacer_core::settings::parse_duration;
+use pacer_core::settings::{Place, parse_duration};
 use pacer_core::text::{plain, some_of};
 
 use self::awaited::{Awaited, Ending};
@@ -19,9 +19,11 @@ use super::connection::{self, Connection};
 use super::exit::Exit;
 use super::output::{Output, one_line, remark};
 use super::page::harmless;
+use super::selector::Selector;
 use super::sight::{Follower, Sight};
 use super::status::Question;
 use super::status::document::Status;
+use super::target;
 use crate::capi::call::call;
 use crate::capi::{Object, kind};
 
@@ -32,8 +34,11 @@ Examples:
   kubectl apply -f upgrade.yaml && capi-pacer wait -n prod
   capi-pacer wait workers -n prod --timeout 6h")]
 pub struct Wait {
-    /// Wait only for this pool; by default for every paced pool and its control plane
+    /// Wait only for this pool, or cluster/NAME; by default for every paced pool and its control plane
+    #[arg(value_name = "TARGET")]
     pool: Option<String>,
+    #[command(flatten)]
+    selector: Selector,
     /// Give up after this long, such as 90m or 1d; 0 looks once; by default never
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<SignedDuration>,
@@ -56,13 +61,13 @@ impl Wait {
     pub async fn run(self) -> Result<Exit> {
         let began = tokio::time::Instant::now();
         let connection = self.connection.connect().await?;
-        let question =
-            Question { pool: self.pool.as_deref(), place: connection.place(), invocation: &connection.invocation };
-        let awaited = Awaited { is_one_pool: self.pool.is_some() };
+        let question = Question::of(&connection, self.pool.as_deref(), &self.selector).await?;
+        let place = self.pool.as_deref().map(target::parse).transpose()?.map(|(place, _)| place);
+        let awaited = Awaited { is_one_pool: place == Some(Place::Pool) };
         let mut waiter =
             Waiter { connection: &connection, question, awaited, news: News::default(), clusters: BTreeSet::new() };
         let mut follower = Follower::start(&connection).await?;
-        awaited.require_something(&follower.sight.site, &waiter.question.place)?;
+        awaited.require_something(&waiter.status(&follower.sight)?, &follower.sight.site, &waiter.question)?;
 
         let (status, (exit, sentence)) = loop {
             let status = waiter.status(&follower.sight)?;
@@ -126,7 +131,7 @@ impl Waiter<'_> {
         let status = self.status(&sight)?;
         self.require_clusters(&sight, &status)?;
         if self.awaited.pools(&status).next().is_some() {
-            self.awaited.require_something(&sight.site, &self.question.place)?;
+            self.awaited.require_something(&status, &sight.site, &self.question)?;
         }
         Ok(self.awaited.ending(&status, &sight.site).map(|ending| (status, ending)))
     }

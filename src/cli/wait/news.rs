@@ -34,7 +34,7 @@ impl News {
         let fresh = status.warnings.iter().filter(|warning| !self.warnings.contains(warning));
         let mut lines: Vec<_> = fresh.map(|warning| format!("Warning: {warning}")).collect();
         self.warnings.clone_from(&status.warnings);
-        for (name, plane) in awaited.control_planes(status) {
+        for (name, plane) in awaited.control_planes(status).filter(|(_, plane)| plane.rollout.is_none()) {
             let rolling = plane_progress(plane).map(|(progress, headline)| format!("{progress} {headline}"));
             let state = rolling.or_else(|| plane.message.clone()).unwrap_or_else(|| "Idle".to_owned());
             lines.extend(self.about(Topic::ControlPlane, name, &state));
@@ -121,7 +121,7 @@ mod tests {
         let site = Site { clusters: vec![cluster], ..Site::default() };
         let sight = Sight::of(site);
         let invocation = Invocation { program: "capi-pacer", flags: Vec::new() };
-        let question = Question { pool: None, place: String::new(), invocation: &invocation };
+        let question = Question { target: None, selected: None, namespace: None, invocation: &invocation };
         let status = Status::of(&sight, &question, Timestamp::UNIX_EPOCH).unwrap();
 
         let (mut news, awaited) = (News::default(), Awaited { is_one_pool: false });

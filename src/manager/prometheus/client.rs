@@ -9,6 +9,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{Client, Config};
+use pacer_core::model::ClusterKey;
 use pacer_core::text::plain;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -38,8 +39,21 @@ pub struct Flags {
 impl Flags {
     /// `Ok` if the query is met; else why not, in words that stay the same while the cause does.
     pub(super) async fn ask(&self, question: &Question) -> Result<(), String> {
-        let asked = tokio::time::timeout(TIMEOUT, self.send(question)).await;
-        let sent = asked.map_err(|_| format!("Prometheus did not answer within {} s", TIMEOUT.as_secs()))?;
+        self.ask_within(question, TIMEOUT).await
+    }
+
+    /// The same, for no plan.
+    pub async fn ask_once(&self, cluster: ClusterKey, query: &str, patience: Duration) -> Result<(), String> {
+        self.ask_within(
+            &Question { namespace: cluster.namespace, cluster: cluster.name, query: query.to_owned() },
+            patience,
+        )
+        .await
+    }
+
+    async fn ask_within(&self, question: &Question, patience: Duration) -> Result<(), String> {
+        let asked = tokio::time::timeout(patience, self.send(question)).await;
+        let sent = asked.map_err(|_| format!("Prometheus did not answer within {} s", patience.as_secs()))?;
         let (status, body) = sent.map_err(|error| plain(&format!("{error:#}")))?;
         reply::judge(status, &body)
     }

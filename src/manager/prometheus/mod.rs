@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use pacer_core::fleet::Clusters;
-use pacer_core::model::{Answer, Cluster, ClusterKey, Pool, Site};
+use pacer_core::model::{Answer, Cluster, ClusterKey, Site};
 use pacer_core::plan::Plan;
 use pacer_core::settings::Settings;
 
 pub use self::client::Flags;
-pub use self::reply::judge;
+pub use self::reply::{NO_DATA, ZERO, judge};
 use crate::capi::Cache;
 
 /// Questions are repeated on the multiples of this, so that one plan serves all those of a Cluster.
@@ -43,7 +43,7 @@ struct Probe {
 
 struct Heard {
     answer: Answer,
-    /// The Cluster's workers when the question was asked.
+    /// The Cluster's workers, and its paced control plane's Machines, when the question was asked.
     workers: Vec<String>,
 }
 
@@ -65,6 +65,10 @@ impl Prober {
                 probe.answer_for(cluster).cloned()
             };
             let answers: Vec<_> = cluster.pools.iter().map(answer).collect();
+            let of_plane = defaults
+                .wait_for
+                .and_then(|query| probes.get(&Question::of(cluster, query))?.answer_for(cluster).cloned());
+            cluster.control_plane.iter_mut().for_each(|plane| plane.answer.clone_from(&of_plane));
             cluster.pools.iter_mut().zip(answers).for_each(|(pool, answer)| pool.answer = answer);
         }
     }
@@ -74,7 +78,7 @@ impl Prober {
     pub fn ask(&self, clusters: &Clusters, site: &Site, plan: &Plan) -> BTreeMap<ClusterKey, Timestamp> {
         let mut wanted = BTreeMap::new();
         for (cluster, plan) in site.clusters.iter().zip(&plan.clusters) {
-            let queries = plan.pools.iter().filter_map(|pool| pool.query.clone());
+            let queries = plan.rollouts().filter_map(|pool| pool.query.clone());
             wanted.extend(queries.map(|query| (Question::of(cluster, query), cluster)));
         }
         let (now, mut probes) = (Timestamp::now(), self.lock());
@@ -136,12 +140,12 @@ impl Probe {
 }
 
 fn workers(cluster: &Cluster) -> impl Iterator<Item = &str> {
-    cluster.pools.iter().flat_map(Pool::machines).map(|machine| machine.name.as_str())
+    cluster.paced_machines().map(|machine| machine.name.as_str())
 }
 
 #[cfg(test)]
 mod tests {
-    use pacer_core::model::{Machine, MachineSet};
+    use pacer_core::model::{Machine, MachineSet, Pool};
 
     use super::*;
 

@@ -6,6 +6,10 @@ use pacer_core::text::plain;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+/// The two answers of a query that can be asked, and is not met.
+pub const NO_DATA: &str = "it returns no data";
+pub const ZERO: &str = "it returns 0 or NaN";
+
 #[derive(Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 enum Reply {
@@ -54,9 +58,9 @@ pub fn judge(status: StatusCode, body: &[u8]) -> Result<(), String> {
         Data::Matrix(_) | Data::String(_) => return Err("it must return an instant vector or a scalar".to_owned()),
     };
     if samples.is_empty() {
-        Err("it returns no data".to_owned())
+        Err(NO_DATA.to_owned())
     } else if !samples.iter().all(|(_, value)| value.parse::<f64>().is_ok_and(|value| value.abs() > 0.0)) {
-        Err("it returns 0 or NaN".to_owned())
+        Err(ZERO.to_owned())
     // Those that begin so are remarks on the query's style. The others tell of a store that is down.
     } else if warnings.iter().any(|warning| !warning.starts_with("PromQL ")) {
         Err("Prometheus warns that the answer may be partial".to_owned())

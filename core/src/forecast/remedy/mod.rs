@@ -111,6 +111,10 @@ impl Search<'_> {
             (Group::Pool(pool), Obstacle::Held(gate)) if let Some(steps) = self.against_annotations(pool, gate) => {
                 steps
             }
+            (_, Obstacle::Held(ClosedGate::WaitingForWave(..))) => Vec::new(),
+            (Group::ControlPlane(cluster), Obstacle::Held(ClosedGate::HeldByOperator(_))) => {
+                vec![Step::Release(Object::Cluster(cluster))]
+            }
             _ => self.against(group, obstacle, taken).into_iter().collect(),
         });
         steps.collect()

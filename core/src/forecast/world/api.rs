@@ -2,7 +2,8 @@
 
 use super::machine::position;
 use super::{Change, Group, MachineId, PoolId, Webhook, World, bump};
-use crate::admission::{self, Decision, Request, Writer};
+use crate::admission::{self, Decision, Request, Writer, control_plane};
+use crate::control_plane_marks::ControlPlaneMarks;
 use crate::marks::Marks;
 use crate::model::{MachineSet, SetBy};
 use crate::names::{REMEDIATE_MACHINE, SKIP_REMEDIATION};
@@ -24,6 +25,15 @@ impl World {
                 bump(&mut check.resource_version);
                 self.changes.push(Change::HealthCheck(cluster));
             }
+            Write::ControlPlane(write) => {
+                let mut machines =
+                    self.site.clusters[cluster].control_plane.iter_mut().flat_map(|plane| &mut plane.machines);
+                let machine = machines.find(|m| m.name == write.name && m.resource_version == write.resource_version);
+                let machine = machine.ok_or(Conflict)?;
+                machine.marks = (write.marks != ControlPlaneMarks::default()).then(|| write.marks.clone().into());
+                bump(&mut machine.resource_version);
+                self.changes.push(Change::Observed(Group::ControlPlane(cluster)));
+            }
             Write::Set(write) => {
                 let pool = pools.into_iter().find(|&pool| self.set(pool, &write.name).is_some()).ok_or(Conflict)?;
                 let set = self.set_mut(pool, &write.name);
@@ -31,6 +41,7 @@ impl World {
                 set.enabled &= !write.disable;
                 set.removed.clone_from(&write.removed);
                 set.failures.clone_from(&write.failures);
+                set.lineage.clone_from(&write.lineage);
                 let replicas = write.replicas.unwrap_or(set.replicas);
                 self.store(pool, &write.name, Decision { replicas, marks: write.marks });
             }
@@ -95,6 +106,18 @@ impl World {
         sets.retain(|other| other.name != name);
         sets.push(MachineSet { revision, enabled, moves_machines: false, ..set });
         self.store(pool, &name, decision)
+    }
+
+    /// Whether a control plane's controller may take this step.
+    pub(super) fn admits(&self, cluster: usize, request: control_plane::Request) -> bool {
+        let cluster = &self.site.clusters[cluster];
+        match (self.webhook, request) {
+            (Webhook::Up, _) => control_plane::admits(cluster, request, Some(self.now + self.clock_skew)),
+            (Webhook::Down, control_plane::Request::Delete(name)) => {
+                !cluster.machines().any(|machine| machine.name == name && control_plane::needs_us(machine))
+            }
+            (Webhook::Down | Webhook::Absent, _) => true,
+        }
     }
 
     fn admit(&self, request: &Request) -> Option<Decision> {

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::{Change, Group, MachineId, World};
+use crate::admission::control_plane::Request;
 use crate::model::{ControlPlane, Counters, Machine, count};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,14 +20,18 @@ pub struct Roll {
 }
 
 impl Roll {
-    /// A snapshot says only how many Machines are out of date. They are the oldest.
+    /// Where a snapshot says only how many Machines are out of date, they are the oldest.
     pub fn under_way(plane: &ControlPlane) -> Self {
         let is_rolling = plane.rolling.is_some() || plane.upgrading_from().is_some();
         let up_to_date = plane.counters.up_to_date.unwrap_or(if is_rolling { 0 } else { u32::MAX });
         let up_to_date = if plane.updates_in_place && plane.upgrading_from().is_some() { u32::MAX } else { up_to_date };
         let mut newest_first: Vec<_> = plane.machines.iter().collect();
         newest_first.sort_by_key(|machine| std::cmp::Reverse(machine.created));
-        let outdated = newest_first.into_iter().skip(up_to_date as usize).map(|machine| machine.name.clone());
+        let is_outdated = |(position, machine): &(usize, &Machine)| {
+            machine.up_to_date.map_or(*position >= up_to_date as usize, |is| !is)
+        };
+        let outdated =
+            newest_first.into_iter().enumerate().filter(is_outdated).map(|(_, machine)| machine.name.clone());
         Self { outdated: outdated.collect(), deletes_first: plane.deletes_first, ..Self::default() }
     }
 
@@ -50,7 +55,14 @@ impl World {
         let roll = &mut self.clusters[cluster].roll;
         roll.outdated.retain(|name| plane.machines.iter().any(|machine| machine.name == *name));
         let replicas = plane.replicas.unwrap_or_else(|| *roll.first_size.get_or_insert(count(&plane.machines)));
-        if report(plane, replicas, count(&roll.outdated)) {
+        let mut has_changed = report(plane, replicas, count(&roll.outdated));
+        for machine in
+            plane.machines.iter_mut().filter(|machine| machine.up_to_date.is_some() || machine.marks.is_some())
+        {
+            let up_to_date = Some(!roll.outdated.contains(&machine.name));
+            has_changed |= std::mem::replace(&mut machine.up_to_date, up_to_date) != up_to_date;
+        }
+        if has_changed {
             self.changes.push(Change::Observed(Group::ControlPlane(cluster)));
         }
 
@@ -70,8 +82,12 @@ impl World {
         let is_surplus = count(machines) > size || (count(machines) == size && !roll.outdated.is_empty());
         if count(machines) > 1 && (victim.is_condemned() || (is_surplus && others_serve)) {
             let id = machine_id(cluster, victim.name.clone());
-            self.delete(&id);
-        } else if count(machines) < size && others_serve && victim.is_available() {
+            self.admits(cluster, Request::Delete(&id.name)).then(|| self.delete(&id))?;
+        } else if count(machines) < size
+            && others_serve
+            && victim.is_available()
+            && self.admits(cluster, Request::Create)
+        {
             self.add_control_plane_machine(cluster)?;
         }
         Some(())

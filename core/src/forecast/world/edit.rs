@@ -49,6 +49,7 @@ impl World {
                     self.clusters[cluster].roll.begin(plane, surges);
                 }
                 plane.version = version.or(plane.version.take());
+                plane.deletes_first = !surges;
                 plane.behind = true;
                 self.changes.push(Change::Edited(Group::ControlPlane(cluster)));
             }

@@ -156,6 +156,10 @@ impl World {
                 pool.shrunk_at = Some(now);
             }
         }
+        if let (Group::ControlPlane(cluster), now) = (id.group, self.now) {
+            let plane = self.site.clusters[cluster].control_plane.as_mut()?;
+            plane.shrunk_at = Some(now).filter(|_| plane.replicas == Some(count(&plane.machines))).or(plane.shrunk_at);
+        }
         self.changes.push(Change::Machine(id.clone(), None));
         Some(())
     }

@@ -1,7 +1,8 @@
 //! A pool as one plan sees it: its settings, its sets, and what we may do to it.
 
-use super::{ClaimId, Claims, MachineFacts, domain, failures, preflight};
+use super::{ClaimId, Claims, MachineFacts, domain, failures, lineage, preflight};
 use crate::failures::Failures;
+use crate::lineage::Lineage;
 use crate::model::{Cluster, Host, Machine, MachineSet, Pool, Problem, State, count};
 use crate::plan::clock::Clock;
 use crate::settings::Settings;
@@ -22,6 +23,10 @@ pub struct PoolFacts<'a> {
     pub is_halted: bool,
     /// Cluster API would create a Machine of the new set now.
     pub can_build: bool,
+    /// It would not, because of the control plane's state or version.
+    pub awaits_control_plane: bool,
+    /// Kept only in a Cluster that has a wave, and only while the pool is paced.
+    pub lineage: Option<Lineage>,
     /// As the pool's: the last is the new set.
     pub sets: Vec<SetFacts<'a>>,
 }
@@ -89,7 +94,29 @@ impl<'a> PoolFacts<'a> {
         let counted = sets.last().filter(|_| rolling && pool.is_enabled());
         let failures = counted.map(|new| failures::of(pool, new, &settings, hosts, clock)).unwrap_or_default();
         let is_halted = settings.max_failures.of(pool.replicas).is_some_and(|limit| count(&failures.failed) >= limit);
-        Self { cluster, pool, clock, settings, role, rolling, has_only_kept_left, failures, is_halted, can_build, sets }
+        let fails_check =
+            |new: &MachineSet| preflight::failures(cluster, pool, &new.template).len() > new.template.missing.len();
+        let awaits_control_plane = !can_build && pool.new_set().is_some_and(fails_check);
+        let lineage = match role {
+            _ if settings.wave.is_none() || !pool.is_enabled() => None,
+            Role::Paced => lineage::of(pool, &settings, !rolling || has_only_kept_left, clock.now),
+            _ => pool.sets.iter().filter_map(|set| set.lineage.clone()).max_by_key(|stored| stored.revision),
+        };
+        Self {
+            cluster,
+            pool,
+            clock,
+            settings,
+            role,
+            rolling,
+            has_only_kept_left,
+            failures,
+            is_halted,
+            can_build,
+            awaits_control_plane,
+            lineage,
+            sets,
+        }
     }
 
     /// The live Machines of its old sets.

@@ -19,15 +19,24 @@ fn cluster_budget(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     let is_spent = match step.change.victim()?.down_since() {
         Some(since) => {
             step.after.missing_before(since) > planned.intent(step.pool).missing_before(since)
-                && counted.clone().map(|pool| pool.missing_before(since)).fold(0, u32::saturating_add) >= budget
+                && counted
+                    .clone()
+                    .map(|pool| pool.missing_before(since))
+                    .fold(used.control_plane_missing, u32::saturating_add)
+                    >= budget
         }
         None => step.effect.loses_worker && used.missing >= budget,
     };
     is_spent.then(|| {
         let short = counted.filter(|pool| pool.missing() > 0);
-        let pools = short.map(|pool| format!("{} in {}", pool.missing(), pool.facts.pool.name)).collect();
+        let pools = short.map(|pool| format!("{} in {}", pool.missing(), pool.facts.pool.name));
+        let pools = in_control_plane(used.control_plane_missing).into_iter().chain(pools).collect();
         ClosedGate::BudgetSpent { missing: used.missing, workers: used.workers, budget, pools }
     })
+}
+
+fn in_control_plane(missing: u32) -> Option<String> {
+    (missing > 0).then(|| format!("{missing} in the control plane"))
 }
 
 /// Cluster API keeps `maxUnavailable` by counters that lag, and assumes that the dead go first.

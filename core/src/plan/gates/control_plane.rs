@@ -20,7 +20,7 @@ pub fn busy(plane: &ControlPlane) -> Option<String> {
     let signs = [
         plane.behind.then(|| "has an edit that its controller has not seen".to_owned()),
         upgrade(plane),
-        counters(plane),
+        counters(plane).or_else(|| member_down(plane)),
         plane.rolling.as_ref().map(|condition| format!("reports {condition}")),
         (!deleting.is_empty()).then(|| format!("is deleting {}", some_of(deleting))),
     ];
@@ -43,4 +43,10 @@ fn counters(plane: &ControlPlane) -> Option<String> {
     let down: Vec<_> = plane.machines.iter().filter(|m| m.is_live() && !m.is_available()).map(|m| &m.name).collect();
     let down = if down.is_empty() { String::new() } else { format!(" (not Available: {})", some_of(down)) };
     Some(format!("wants {replicas} replicas and has {}{down}", counters.join(", ")))
+}
+
+/// Its counters follow a member's death only when its controller next runs.
+fn member_down(plane: &ControlPlane) -> Option<String> {
+    let down = some_of(plane.live().filter(|m| !m.is_available() && m.unavailable_since.is_some()).map(|m| &m.name));
+    (!down.is_empty()).then(|| format!("has a Machine that is not Available: {down}"))
 }

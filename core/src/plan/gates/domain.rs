@@ -1,6 +1,7 @@
 //! `OtherDomainDown`: nothing is removed from one domain while another is out.
 
 use crate::plan::closed::{ClosedGate, DomainOut};
+use crate::plan::facts::PoolFacts;
 use crate::plan::planned::Planned;
 use crate::plan::removals::domain_at_stake;
 use crate::plan::step::Step;
@@ -11,12 +12,15 @@ pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     let mut out = planned.domains_out(step.pool);
     // Two that cannot be read may be two.
     let (pool, domain, machine) = out.find(|(_, domain, _)| *domain != next || next == UNKNOWN_DOMAIN)?;
-    let awaits_version = pool.cluster.awaits_version(pool.pool);
+    Some(closed(pool, domain, machine, Some(next)))
+}
+
+pub fn closed(pool: &PoolFacts, domain: &str, machine: Option<&str>, next: Option<&str>) -> ClosedGate {
     let out = DomainOut {
         domain: domain.into(),
         pool: pool.pool.name.clone(),
         machine: machine.map(str::to_owned),
-        awaits_version,
+        awaits_version: pool.cluster.awaits_version(pool.pool),
     };
-    Some(ClosedGate::OtherDomainDown { out, next: next.into() })
+    ClosedGate::OtherDomainDown { out, next: next.map(Into::into) }
 }

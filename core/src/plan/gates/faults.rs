@@ -1,13 +1,16 @@
 //! The gates that only a fix opens: `NotEnforced`, `CannotWrite`, `InvalidSetting` and `CannotRead`.
 
-use crate::model::Problem;
+use crate::model::{Cluster, Problem};
 use crate::plan::closed::ClosedGate;
 use crate::plan::planned::{Planned, PoolIndex};
 
 pub fn not_enforced(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {
-    let problems = planned.intent(pool).facts.cluster.problems.iter();
-    let problems: Vec<_> = problems.filter(|problem| matches!(problem, Problem::NotEnforced(_))).cloned().collect();
-    (!problems.is_empty()).then_some(ClosedGate::NotEnforced(problems))
+    not_enforced_in(planned.intent(pool).facts.cluster)
+}
+
+pub fn not_enforced_in(cluster: &Cluster) -> Option<ClosedGate> {
+    let problems = cluster.problems.iter().filter(|problem| matches!(problem, Problem::NotEnforced(_)));
+    Some(problems.cloned().collect::<Vec<_>>()).filter(|all| !all.is_empty()).map(ClosedGate::NotEnforced)
 }
 
 pub fn cannot_write(planned: &Planned, pool: PoolIndex) -> Option<ClosedGate> {

@@ -5,10 +5,12 @@ mod canary;
 pub mod control_plane;
 mod domain;
 mod faults;
+mod freeze;
 mod halt;
 pub mod hosts;
 pub mod keep;
 mod link;
+pub mod of_control_plane;
 mod operator;
 mod order;
 mod preflight;
@@ -18,6 +20,7 @@ mod site;
 mod soak;
 mod surge;
 mod wait_for;
+mod wave;
 mod window;
 
 pub use self::budget::pool_short;
@@ -45,7 +48,9 @@ fn checks(reason: Reason) -> (Option<PoolGate>, Option<StepGate>) {
         Reason::ControlPlaneBusy => (Some(control_plane::check), None),
         Reason::PreflightFailing => (Some(preflight::check), None),
         Reason::Settling => (Some(settle::check), None),
+        Reason::WaitingForWave => (Some(wave::check), None),
         Reason::WaitingForPool => (Some(order::check), None),
+        Reason::Frozen => (Some(freeze::check), None),
         Reason::OutsideWindow => (Some(window::check), None),
         Reason::AwaitingApproval => (None, Some(canary::check)),
         Reason::OtherDomainDown => (None, Some(domain::check)),

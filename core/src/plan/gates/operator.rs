@@ -27,7 +27,7 @@ pub fn forgiven(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     closed_by(step.change.victim()?).or_else(in_its_place)
 }
 
-fn holders<'a>(
+pub fn holders<'a>(
     place: Place,
     object: &str,
     holds: impl Iterator<Item = (&'a str, &'a str)>,

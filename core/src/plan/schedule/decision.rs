@@ -81,6 +81,7 @@ impl fmt::Display for Exception {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.machine {
             Some(machine) => write!(f, "The removal of Machine {machine}")?,
+            None if self.kind.is_of_control_plane() => f.write_str("The control plane's next step")?,
             None => f.write_str("A surge")?,
         }
         let gates: Vec<_> = self.passes.iter().map(Reason::to_string).collect();

@@ -1,6 +1,7 @@
-//! Hands out steps. Standing permits are counted first; then the pools take turns, one replica at a
+//! Hands out steps. Standing permits are counted first; then control planes go; then the pools take turns, one replica at a
 //! time, the one with the most left to do first, so every step is judged with all before it.
 
+mod control_plane;
 mod decision;
 mod offers;
 mod permits;
@@ -10,6 +11,7 @@ mod waiting;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+pub use self::control_plane::ControlPlaneDecision;
 pub use self::decision::{Decision, Exception};
 use super::closed::ClosedGate;
 use super::facts::Role;
@@ -24,6 +26,8 @@ const MOST_STEPS: u32 = 1_000;
 
 pub struct Schedule<'a> {
     pub planned: Planned<'a>,
+    /// In the order of the site's Clusters.
+    pub control_planes: Vec<Option<ControlPlaneDecision>>,
     decisions: BTreeMap<PoolIndex, Decision>,
 }
 
@@ -40,10 +44,12 @@ impl<'a> Schedule<'a> {
     pub fn of(planned: Planned<'a>) -> Self {
         let pools = planned.pools();
         let decisions = pools.iter().map(|&pool| (pool, Decision::open(&planned, pool))).collect();
-        let mut schedule = Self { planned, decisions };
+        let mut schedule = Self { planned, control_planes: Vec::new(), decisions };
         for &pool in &pools {
             schedule.review_permits(pool);
         }
+        schedule.control_planes =
+            (0..schedule.planned.clusters.len()).map(|c| schedule.decide_control_plane(c)).collect();
         schedule.take_turns(&pools);
         schedule
     }

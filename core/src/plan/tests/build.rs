@@ -231,6 +231,10 @@ fn describe(write: &Write) -> String {
             let mark = write.annotation.trim_start_matches("cluster.x-k8s.io/");
             format!("{} {}{mark}", write.name, if write.present { '+' } else { '-' })
         }
+        Write::ControlPlane(write) => match &write.marks.permit {
+            Some(permit) => format!("{} may {}", write.name, if permit.removes { "go" } else { "surge" }),
+            None => format!("{} noted", write.name),
+        },
         Write::Set(write) => {
             let change = match (write.replicas, write.marks) {
                 _ if write.disable => "disabled".into(),

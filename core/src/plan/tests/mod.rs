@@ -2,6 +2,7 @@
 
 pub(super) mod build;
 mod choice;
+mod control_plane;
 mod doubt;
 mod hosts;
 mod in_place;
@@ -9,3 +10,4 @@ mod limits;
 mod marks;
 mod promises;
 mod turns;
+mod waves;

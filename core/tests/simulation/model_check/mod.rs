@@ -1,28 +1,31 @@
 //! Every interleaving of the real rule and planner with Cluster API, on sites of two pools, a
 //! control plane and one spare host. The leader may crash at any time, and one other fault may strike.
 
+mod fleets;
 mod state;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 
-use pacer_core::forecast::Group;
+use pacer_core::forecast::{Edit, Group};
 use pacer_core::marks::Marks;
 use pacer_core::model::{Machine, Pool, Site, count};
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
 use self::state::{Fault, Move, Overtook, State, Without};
 use crate::manager::Lagging;
-use crate::sites::Builder;
+use crate::sites::{Builder, OLD, images};
 
 const BUDGET: &str = "the budget is kept, but for one write of a deposed leader";
 const APPROVAL: &str = "no server is wiped past its pool's canaries";
 const HOST: &str = "a worker finds a host, but for one race";
 const CURRENT_SET: &str = "the set with the current template is never lowered";
+const FINISH: &str = "every rollout can finish";
 
 struct Protocol {
     site: Site,
+    edits: Vec<Edit>,
     faults: Vec<Fault>,
     without: Option<Without>,
     /// The states from which the site is known to be able to finish.
@@ -34,7 +37,7 @@ impl Model for Protocol {
     type Action = Move;
 
     fn init_states(&self) -> Vec<State> {
-        vec![State::new(self.site.clone())]
+        vec![State::new(self.site.clone(), &self.edits)]
     }
 
     fn actions(&self, state: &State, moves: &mut Vec<Move>) {
@@ -53,24 +56,26 @@ impl Model for Protocol {
                 pools(state).all(|pool| count(pool.machines()) <= pool.replicas + pool.max_surge)
             }),
             Property::always("only an earlier permit overtakes the control plane", |_, state: &State| {
-                state.overtook_control_plane != Some(Overtook::Otherwise)
+                state.overtook_control_plane != Some(Overtook::Otherwise) || has_lost_one(state)
             }),
             Property::always(CURRENT_SET, |_, state: &State| !state.lowered_new_set),
             Property::always(BUDGET, |_, state: &State| {
-                unreplaced(state) <= budget(state) + u32::from(is_deposed(state))
+                unreplaced(state) <= budget(state) + u32::from(is_deposed(state) || has_lost_one(state))
             }),
             Property::always(APPROVAL, |_, state: &State| {
                 let old = |pool: &Pool| count(pool.sets[0].machines.iter().filter(|machine| machine.is_live()));
                 pools(state).all(|pool| canaries(pool).is_none_or(|canaries| old(pool) + canaries >= pool.replicas))
             }),
             Property::always(HOST, |_, state: &State| {
-                let has_raced = is_deposed(state) || state.faults.contains(&Fault::ControlPlaneEdit);
+                let has_raced =
+                    is_deposed(state) || has_lost_one(state) || state.faults.contains(&Fault::ControlPlaneEdit);
                 let hostless = count(pools(state).flat_map(Pool::machines).filter(|machine| machine.lacks_host()));
                 hostless <= count(state.world.site.hosts.iter().filter(|host| host.is_free())) + u32::from(has_raced)
             }),
         ];
-        if self.without.is_none() {
-            properties.push(Property::always("every rollout can finish", Self::can_finish));
+        properties.extend(fleets::properties());
+        if matches!(self.without, None | Some(Without::SparingTheStranded)) {
+            properties.push(Property::always(FINISH, Self::can_finish));
         }
         if self.without.is_none() && self.faults.contains(&Fault::ControlPlaneEdit) {
             properties.push(Property::sometimes("that race is real", |_, state: &State| {
@@ -82,8 +87,10 @@ impl Model for Protocol {
 }
 
 impl Protocol {
+    /// Every pool has just got a new image.
     fn new(builder: Builder, faults: &[Fault]) -> Self {
-        Self { site: builder.spares(1).site, faults: faults.into(), without: None, can_finish: Mutex::default() }
+        let site = builder.spares(1).site;
+        Self { edits: images(&site, OLD), site, faults: faults.into(), without: None, can_finish: Mutex::default() }
     }
 
     /// Follows one path with no more faults, to a finished site or to a state known to lead to one.
@@ -95,7 +102,7 @@ impl Protocol {
             if self.can_finish.lock().unwrap().contains(&hasher.finish()) {
                 break;
             }
-            let next = state.moves().find_map(|next| state.after(&next, None));
+            let next = state.moves().find_map(|next| state.after(&next, self.without));
             match next {
                 Some(next) if path.insert(hasher.finish()) => state = next,
                 None if is_finished(&state) => break,
@@ -141,6 +148,10 @@ fn canaries(pool: &Pool) -> Option<u32> {
 
 fn is_deposed(state: &State) -> bool {
     state.faults.contains(&Fault::LeaderChange)
+}
+
+fn has_lost_one(state: &State) -> bool {
+    state.faults.iter().any(|fault| matches!(fault, Fault::Lost(_)))
 }
 
 fn is_finished(state: &State) -> bool {

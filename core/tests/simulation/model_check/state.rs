@@ -5,10 +5,11 @@ use pacer_core::fleet::Ledger;
 use pacer_core::forecast::world::{Actor, Change, MachineId, Webhook, World};
 use pacer_core::forecast::{Edit, Group, PoolId, Revision};
 use pacer_core::model::{Cluster, Machine, Node, Site, State as MachineState, count};
+use pacer_core::names::WAVE;
 use pacer_core::plan::{Basis, Write};
 
 use crate::manager::{Lag, Lagging, Manager};
-use crate::sites::{OLD, START, control_plane_roll, image, images, pools};
+use crate::sites::{OLD, START, control_plane_roll, image, pools};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
@@ -55,6 +56,8 @@ pub enum Fault {
     /// Of the first Cluster, and of the hosts.
     CacheLags(Lagging),
     ControlPlaneEdit,
+    /// A person deletes the first Machine of this group.
+    Lost(Group),
     NewImage(PoolId),
     Rollback(PoolId),
 }
@@ -68,14 +71,18 @@ pub enum Without {
     DoubtingTheDown,
     /// The hosts that a permit rests on are taken from the cache.
     ReadingHosts,
+    /// A worker whose replacement waits for the control plane counts against it.
+    SparingTheStranded,
+    /// A Cluster is planned as if it had no wave.
+    Waves,
 }
 
 impl State {
-    /// Every pool has just got a new image.
-    pub fn new(site: Site) -> Self {
+    /// These edits have just been made.
+    pub fn new(site: Site, edits: &[Edit]) -> Self {
         let mut world = World::new(site, START, Webhook::Up);
-        for edit in images(&world.site, OLD) {
-            world.edit(edit);
+        for edit in edits {
+            world.edit(edit.clone());
         }
         let mut state = Self {
             world,
@@ -153,6 +160,7 @@ impl State {
         for set in pools.flat_map(|pool| &mut pool.sets) {
             match without {
                 Some(Without::CountingPermits) => set.marks.permit = None,
+                Some(Without::SparingTheStranded) => set.template.skipped_checks = vec!["All".into()],
                 Some(Without::DoubtingTheDown) => {
                     for machine in set.machines.iter_mut().filter(|machine| machine.unavailable_since.is_some()) {
                         (machine.node, machine.unavailable_since) = (Node::NotFound, None);
@@ -161,12 +169,16 @@ impl State {
                 _ => {}
             }
         }
+        for cluster in seen.iter_mut().flat_map(|world| &mut world.site.clusters) {
+            cluster.annotations.retain(|key, _| key != WAVE || without != Some(Without::Waves));
+        }
         let (world, mut ledger) = (seen.as_ref().unwrap_or(&self.world), Ledger::default());
         let own = world.site.clusters[cluster].key();
         if world.site.clusters.len() > 1 {
             // The others are entered as the cache has them, with their permits and no further step.
             let mut cache = self.manager.view(world, &Basis::default()).into_owned();
             cache.clusters.iter_mut().flat_map(|other| &mut other.pools).for_each(|pool| pool.out_of_scope = true);
+            cache.clusters.iter_mut().flat_map(|other| &mut other.control_plane).for_each(|p| p.out_of_scope = true);
             ledger.plan(&cache.clusters.iter().map(Cluster::key).collect(), &mut &cache, START);
         }
         self.manager.reads_no_hosts = without == Some(Without::ReadingHosts);
@@ -190,15 +202,19 @@ impl State {
             }
             Fault::PermitsExpire | Fault::PermitsAge => {
                 let expires = START + SignedDuration::from_secs((fault == Fault::PermitsAge).into());
+                let machines = world.site.clusters.iter_mut().flat_map(Cluster::machines_mut);
+                let permits = machines.filter_map(|machine| machine.marks.as_mut()?.permit.as_mut());
+                let of_planes = permits.map(|permit| permit.expires = expires).max();
                 let pools = world.site.clusters.iter_mut().flat_map(|cluster| &mut cluster.pools);
                 let permits = pools.flat_map(|pool| &mut pool.sets).filter_map(|set| set.marks.permit.as_mut());
-                permits.map(|permit| permit.expires = expires).max()?;
+                permits.map(|permit| permit.expires = expires).max().or(of_planes)?;
             }
             Fault::CacheLags(of) => self.manager.lag = Some(Lag::begin(&world.site, 0, of, Timestamp::MAX)),
             Fault::ControlPlaneEdit => {
                 world.edit(control_plane_roll(0, OLD, true));
                 self.cleared_earlier = pools(&world.site);
             }
+            Fault::Lost(group) => world.delete(world.machines(group).first()?),
             Fault::NewImage(pool) => world.edit(image(&world.site, pool, OLD)),
             Fault::Rollback(pool) => {
                 world.edit(Edit::Pool {
@@ -237,17 +253,16 @@ impl State {
     /// Versions are reset after each move, so a write remembers here that its object has changed.
     fn outdate_writes(&mut self) {
         for (pool, write) in self.manager.writes.iter_mut().chain(&mut self.in_transit) {
-            let pool = self.world.pool(*pool);
+            let cluster = &self.world.site.clusters[pool.0];
+            let of_machine = |name: &str| cluster.machines().find(|m| m.name == name).map(|m| &m.resource_version);
             let (stored, version) = match write {
                 Write::Set(write) => {
-                    let set = pool.sets.iter().find(|set| set.name == write.name);
+                    let set = cluster.pools[pool.1].sets.iter().find(|set| set.name == write.name);
                     (set.map(|set| &set.resource_version), &mut write.resource_version)
                 }
                 Write::HealthCheck(_) => continue,
-                Write::Machine(write) => {
-                    let machine = pool.machines().find(|machine| machine.name == write.name);
-                    (machine.map(|machine| &machine.resource_version), &mut write.resource_version)
-                }
+                Write::Machine(write) => (of_machine(&write.name), &mut write.resource_version),
+                Write::ControlPlane(write) => (of_machine(&write.name), &mut write.resource_version),
             };
             if stored != Some(version) {
                 "outdated".clone_into(version);
@@ -265,6 +280,7 @@ impl State {
         self.world.changes.clear();
         for cluster in &mut self.world.site.clusters {
             cluster.control_plane.iter_mut().flat_map(|plane| &mut plane.machines).for_each(forget);
+            cluster.control_plane.iter_mut().for_each(|plane| plane.shrunk_at = None);
             for pool in &mut cluster.pools {
                 pool.shrunk_at = None;
                 for set in &mut pool.sets {

@@ -61,9 +61,8 @@ impl Choice {
         racks_out.extend(racks_of(&|machine| machine.is_live() && has_been_up(&machine) && !machine.is_available()));
         racks_begun.extend(racks_of(&|machine| machine.delete_mark == Some(SetBy::Us)));
         // A pool with a surge to give back may be about to open a rack, as its own rebuild needs no soak.
-        for pool in facts
-            .siblings()
-            .filter(|pool| pool.id != facts.id && pool.machines(Machine::is_available) > pool.pool.replicas)
+        for pool in
+            facts.siblings().filter(|pool| pool.id != facts.id && pool.machines(Machine::is_live) > pool.pool.replicas)
         {
             racks_begun.extend(pool.old_machines().filter_map(|machine| pool.rack(machine)).map(str::to_owned));
         }
@@ -75,7 +74,9 @@ impl Choice {
         };
         let waiting = facts.old_machines().filter(is_sound).map(|machine| facts.rank(machine));
         let is_stuck = facts.pool.machines().any(|machine| !machine.is_live() && has_fault(machine));
-        let unreplaced = wiped.of(facts).iter().filter(|_| !is_stuck).map(|server| server.rank);
+        // A pool that has updated in place may have all its replacements before it deletes anything.
+        let is_replaced = servers.may_stay_large.contains(&facts.id) && facts.unreplaced() == 0;
+        let unreplaced = wiped.of(facts).iter().filter(|_| !is_stuck && !is_replaced).map(|server| server.rank);
         let is_ours_to_order =
             !facts.pool.updates_in_place() && !facts.pool.paused && facts.pool.sets.iter().all(|set| !set.paused);
         let place = |m: &Machine| {

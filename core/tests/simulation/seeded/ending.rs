@@ -9,6 +9,7 @@ use pacer_core::model::{Machine, SetBy, State, count};
 use pacer_core::plan::{Held, Plan, Reason, Report};
 
 use super::facts::{Facts, in_flight};
+use super::fleet;
 use super::oracle::{Verdict, ensure};
 use super::servers::Servers;
 use crate::sites::pools;
@@ -52,9 +53,8 @@ pub fn reasons_are_true(world: &World, servers: &Servers, plan: &Plan) -> Verdic
 fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
     let (world, pool) = (facts.world, facts.pool);
     let is_stuck_nearby = facts.siblings().any(|other| other.in_flight() > 0 || is_unready(other));
-    let anyone = || pools(&world.site).into_iter().map(|id| Facts::of(world, id));
     let planes_work = (0..world.site.clusters.len()).any(|cluster| world.control_plane_has_work(cluster));
-    let is_stuck_anywhere = world.groups().any(|group| in_flight(world, group) > 0) || anyone().any(is_unready);
+    let is_stuck_anywhere = is_stuck_anywhere(world);
     let storage = servers.storage.get(&facts.id).copied().unwrap_or_default();
     match reason {
         // Cluster API itself waits, or has been told to.
@@ -65,12 +65,19 @@ fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
                 || facts.in_flight() > 0
                 || pool.sets.iter().any(|set| set.paused)
         }
-        Some(Reason::HeldByOperator) => facts.is_held() || pool.machines().any(|m| facts.protects(m, servers)),
+        Some(Reason::HeldByOperator) => {
+            facts.is_held()
+                || (facts.setting("forgive") == Some("forever") && facts.machines(Machine::is_condemned) > 0)
+                || pool.machines().any(|m| facts.protects(m, servers))
+        }
         Some(Reason::ControlPlaneBusy) => facts.control_plane_is_changing() || facts.cluster.paused,
         Some(Reason::PreflightFailing) => facts.fails_preflight() || pool.sets.iter().any(|set| set.paused),
         Some(Reason::WaitingForPool) => facts.earlier_pools().any(|earlier| {
             !earlier.is_finished() && (earlier.kept() == 0 || !earlier.has_only_kept_left() || is_unready(earlier))
         }),
+        Some(Reason::WaitingForWave) => {
+            fleet::earlier(world, facts.id.0).is_some_and(|earlier| fleet::is_unproven(world, earlier, facts.id.0))
+        }
         Some(Reason::Halted) => {
             let is_own = |name: &str| name.starts_with(&facts.new.name) || pool.updates_in_place();
             let failed = facts.new.failures.failed.iter().filter(|failure| is_own(&failure.machine));
@@ -109,9 +116,15 @@ fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
             | Reason::InvalidSetting
             | Reason::CannotRead
             | Reason::Settling
+            | Reason::Frozen
             | Reason::OutsideWindow,
         ) => false,
     }
+}
+
+pub fn is_stuck_anywhere(world: &World) -> bool {
+    world.groups().any(|group| in_flight(world, group) > 0)
+        || pools(&world.site).into_iter().any(|id| is_unready(Facts::of(world, id)))
 }
 
 /// It lacks a Machine, a set is paused, or one that its rollout built is down.
@@ -123,12 +136,14 @@ fn is_unready(facts: Facts) -> bool {
 }
 
 /// With no hold and no dead Node, one spare among equal hosts is enough for every rollout. With none,
-/// so is a strategy or a setting that deletes first. But an update in place cannot give a host back.
+/// so is a strategy or a setting that deletes first. But neither an update in place nor a later wave gives a host back.
 pub fn does_no_harm(world: &World, servers: &Servers) -> Verdict {
     let all: Vec<_> = pools(&world.site).into_iter().map(|id| Facts::of(world, id)).collect();
     let mut machines = world.groups().flat_map(|group| world.machines(group));
     let needs_a_person = machines.any(|id| world.state_of(&id) == Some(State::Down))
         || all.iter().any(|f| f.pool.on_delete || f.cannot_mend_its_rack())
+        || (0..world.site.clusters.len()).any(|cluster| fleet::awaits_version(world, cluster))
+        || all.iter().any(|f| fleet::earlier(world, f.id.0).is_some() && f.machines(|_| true) > f.pool.replicas)
         || (!servers.may_stay_large.is_empty() && all.iter().any(|f| f.control_plane_is_changing()));
     let hosts_differ = world.site.hosts.iter().any(|host| host.labels.contains_key("role"))
         || all.iter().any(|facts| facts.claim().reuses_hosts);
@@ -148,6 +163,8 @@ pub fn does_no_harm(world: &World, servers: &Servers) -> Verdict {
 }
 
 pub fn all_is_done(world: &World) -> Verdict {
+    let stuck = (0..world.site.clusters.len()).find(|cluster| world.control_plane_has_work(*cluster));
+    ensure(stuck.is_none(), || format!("the control plane of c{} does not finish", stuck.unwrap()))?;
     pools(&world.site).into_iter().try_for_each(|id| {
         let facts = Facts::of(world, id);
         let is_marked =

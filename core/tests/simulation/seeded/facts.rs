@@ -68,7 +68,8 @@ impl<'a> Facts<'a> {
     }
 
     pub fn is_held(self) -> bool {
-        self.pool.annotations.contains_key(HOLD) || self.pool.machines().any(has_hold)
+        [&self.pool.annotations, &self.cluster.annotations].iter().any(|annotations| annotations.contains_key(HOLD))
+            || self.pool.machines().any(has_hold)
     }
 
     pub fn is_kept(self, machine: &Machine) -> bool {
@@ -91,9 +92,10 @@ impl<'a> Facts<'a> {
         Some(&self.world.site.hosts[machine.host?].labels[RACK])
     }
 
-    /// It has lost a Machine, and can build none until an earlier pool has finished.
+    /// It has lost a Machine, and can build none until an earlier pool or a paced control plane has finished.
     pub fn cannot_mend_its_rack(self) -> bool {
-        self.setting("domain") == Some(RACK) && self.awaits_version() && !self.is_mended()
+        let is_stranded = super::control_plane::paced(self.world, self.id.0).is_some() && self.fails_preflight();
+        self.setting("domain") == Some(RACK) && (self.awaits_version() || is_stranded) && !self.is_mended()
     }
 
     /// Whether all that it lost is gone and replaced.
@@ -153,8 +155,10 @@ impl<'a> Facts<'a> {
         })
     }
 
+    /// Or inside a freeze.
     pub fn is_outside_window(self, at: Timestamp) -> bool {
-        self.setting("window").is_some() && at.duration_since(START).as_mins().rem_euclid(24 * 60) >= 10
+        (self.setting("window").is_some() && at.duration_since(START).as_mins().rem_euclid(24 * 60) >= 10)
+            || super::fleet::is_frozen(self.cluster, at)
     }
 
     /// The replacements that may start, while this revision is not approved.
@@ -171,8 +175,15 @@ impl<'a> Facts<'a> {
     }
 
     pub fn budget_is_spent(self) -> bool {
-        let missing = self.siblings().filter(|pool| !pool.awaits_version()).map(Self::missing).sum();
-        self.budget().is_some_and(|budget| budget <= missing)
+        // A paused set deletes the Machines beyond its replicas once it is unpaused.
+        let beyond = |set: &MachineSet| count(&set.machines).saturating_sub(set.replicas);
+        let short =
+            |pool: Self| pool.missing() + pool.pool.sets.iter().filter(|set| set.paused).map(beyond).sum::<u32>();
+        let missing = self.siblings().filter(|pool| !pool.awaits_version()).map(short).sum::<u32>();
+        let of_plane = super::control_plane::paced(self.world, self.id.0).map_or(0, |plane| {
+            plane.replicas.unwrap().saturating_sub(count(plane.machines.iter().filter(|m| m.is_available())))
+        });
+        self.budget().is_some_and(|budget| budget <= missing + of_plane)
     }
 
     pub fn claim(self) -> &'a Claim {

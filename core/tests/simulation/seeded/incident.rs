@@ -6,9 +6,10 @@ use pacer_core::admission::Writer;
 use pacer_core::forecast::world::{Change, MachineId, World};
 use pacer_core::forecast::{Edit, Group, PoolId, Revision};
 use pacer_core::model::{Annotations, Check, Host, HostFault, SetBy, State};
-use pacer_core::names::KEEP;
+use pacer_core::names::{KEEP, WAVE};
 
 use super::facts::Facts;
+use super::fleet;
 use super::oracle::Oracle;
 use super::scenario::{pick, surges};
 use super::servers::{NEVER_BOOTS, Servers};
@@ -53,6 +54,10 @@ pub enum Incident {
     Approve,
     /// Cluster API applies an old set's count from a cache that misses the last decrease.
     StaleApply,
+    ControlPlaneReboot,
+    /// A member dies, and its health check condemns it.
+    ControlPlaneDeath,
+    ToggleClusterHold,
 }
 
 impl Incident {
@@ -93,6 +98,17 @@ impl Incident {
         Self::StaleApply,
     ];
 
+    pub const OF_FLEETS: [Self; 8] = [
+        Self::ControlPlaneReboot,
+        Self::ControlPlaneReboot,
+        Self::ControlPlaneDeath,
+        Self::ToggleClusterHold,
+        Self::ToggleClusterHold,
+        Self::ControlPlaneEdit,
+        Self::DeleteByHand,
+        Self::Rollback,
+    ];
+
     /// Whether it can leave a Machine without a host, whatever the planner does.
     pub fn upsets_hosts(self) -> bool {
         use Incident::*;
@@ -128,6 +144,16 @@ impl Incident {
                 .for_each(|worker| servers.power_off(world, worker, Some(lasts * 3))),
             Self::LostLink => {
                 servers.cut_link(world, id.0, SignedDuration::from_secs(dice.i64(..).rem_euclid(30)), lasts);
+            }
+            Self::ControlPlaneReboot | Self::ControlPlaneDeath => {
+                let members = world.machines(Group::ControlPlane(id.0));
+                let all_serve = members.iter().all(|member| world.state_of(member) == Some(State::Serving));
+                let member = dice.choice(&members).filter(|_| all_serve && members.len() >= 3)?;
+                servers.power_off(world, member, (self == Self::ControlPlaneReboot).then_some(lasts));
+                if self == Self::ControlPlaneDeath {
+                    world.change_machine(member, |machine| machine.check = Check::Condemned);
+                }
+                return Some(member.name.clone());
             }
             Self::LostStatus => servers.lose_status(world, id.0, lasts / 4),
             Self::ToggleQuery | Self::ToggleSilence => {
@@ -218,6 +244,7 @@ impl Incident {
             }
             Self::HostRacked => struck = rack_like(world, dice.usize(..world.site.hosts.len())),
             Self::ToggleHold => toggle(&mut world.pool_mut(id).annotations, HOLD, "disk swap"),
+            Self::ToggleClusterHold => toggle(&mut world.site.clusters[id.0].annotations, HOLD, "audit"),
             Self::TogglePause => {
                 world.pool_mut(id).paused ^= true;
                 world.respecify(id);
@@ -246,6 +273,7 @@ pub fn lift_holds(world: &mut World, servers: &mut Servers, _: &mut Oracle) {
     for id in pools(&world.site) {
         let cluster = &mut world.site.clusters[id.0];
         cluster.paused = false;
+        cluster.annotations.remove(HOLD);
         let version = cluster.control_plane.as_ref().unwrap().version.clone().unwrap();
         let pool = world.pool_mut(id);
         pool.annotations.retain(|key, _| key != HOLD && !key.ends_with("/canary"));
@@ -271,6 +299,12 @@ pub fn remove_obstacles(world: &mut World, _: &mut Servers, oracle: &mut Oracle)
     let roles = world.site.hosts.iter().enumerate().map(|(index, host)| (host.labels.get("role").cloned(), index));
     for host in roles.collect::<std::collections::BTreeMap<_, _>>().into_values().flat_map(|host| [host; 6]) {
         rack_like(world, host);
+    }
+    fleet::resume(world);
+    for cluster in 0..world.site.clusters.len() {
+        if fleet::awaits_version(world, cluster) {
+            world.site.clusters[cluster].annotations.insert(WAVE.into(), "1".into());
+        }
     }
     for id in pools(&world.site) {
         if Facts::of(world, id).cannot_mend_its_rack() {

@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use pacer_core::forecast::world::{Change, MachineId, World};
+use pacer_core::forecast::world::{Change, MachineId, Webhook, World};
 use pacer_core::forecast::{Group, PoolId};
-use pacer_core::model::{Machine, SetBy, State, count};
+use pacer_core::model::{Machine, MachineSet, SetBy, State, count};
 
 use super::facts::{Facts, has_hold, in_flight};
 use super::health_check::is_tripped;
 use super::servers::Servers;
 use super::sighting::{Gate, History, Sighting};
+use super::{control_plane, fleet};
 use crate::sites::{RACK, pools};
 
 /// A step that was permitted just before a gate closed may still be taken, but no later than this.
@@ -25,6 +26,8 @@ pub struct Oracle {
     history: History,
     /// The gates, each time that the manager went on to write something.
     sightings: BTreeMap<PoolId, Vec<Sighting>>,
+    /// By Cluster, the same for its control plane.
+    plane_sightings: BTreeMap<usize, Vec<(Timestamp, Verdict)>>,
     /// By set: its decreases for which a Machine has yet to go.
     lowerings: BTreeMap<String, Lowering>,
     /// By pool: its replicas, and how many Machines its owner has given up by shrinking it.
@@ -75,6 +78,8 @@ impl Oracle {
     }
 
     pub fn look(&mut self, world: &World, servers: &Servers, cluster: usize) {
+        let verdict = control_plane::lets_one_go(world, servers, &self.history, cluster);
+        self.plane_sightings.entry(cluster).or_default().push((world.now, verdict));
         for id in pools(&world.site).into_iter().filter(|id| id.0 == cluster) {
             self.sightings.entry(id).or_default().push(Sighting::of(Facts::of(world, id), servers, &self.history));
         }
@@ -108,6 +113,11 @@ impl Oracle {
                 self.tripped.entry(cluster).or_insert(world.now);
             } else {
                 self.tripped.remove(&cluster);
+            }
+            if fleet::is_rolling(world, cluster) {
+                self.history.rolling.entry(cluster).or_insert(world.now);
+            } else {
+                self.history.rolling.remove(&cluster);
             }
         }
         Ok(())
@@ -165,7 +175,9 @@ impl Oracle {
             Change::Machine(id, state) => {
                 let before = self.states.insert(id.name.clone(), *state);
                 self.note_availability(world, id);
-                self.ever_condemned.extend(world.machine(id).filter(|m| m.is_condemned()).map(|m| m.name.clone()));
+                if world.machine(id).is_some_and(Machine::is_condemned) && self.ever_condemned.insert(id.name.clone()) {
+                    self.upset = world.now;
+                }
                 match before {
                     None => self.creation(world, id),
                     Some(before) if *state == Some(State::Draining) && before != *state => {
@@ -217,13 +229,16 @@ impl Oracle {
         }
         let is_dead = |machine: &&Machine| machine.is_live() && !machine.is_available();
         let may_jump_queue = facts.budget().is_some() && facts.old_machines().any(|machine| is_dead(&machine));
-        let removed = pool.replicas.saturating_sub(pool.old_sets().iter().map(|set| set.replicas).sum());
+        let staying = |set: &MachineSet| set.replicas.min(count(set.machines.iter().filter(|m| m.is_live())));
+        let removed = pool.replicas.saturating_sub(pool.old_sets().iter().map(staying).sum());
         let now = Sighting::of(facts, servers, &self.history);
         let sightings = self.sightings_since(facts.id, world.now - GRACE).chain([&now]);
         any_of(sightings, |seen| {
             let waits = |gate: &&Gate| **gate != Gate::Order || !may_jump_queue;
             seen.closed.iter().find(waits).map_or(Ok(()), |gate| Err(format!("{gate:?} is closed")))?;
-            ensure(new.replicas + seen.kept <= pool.replicas, || "the Machine to be replaced is kept".into())?;
+            ensure(seen.kept == 0 || new.replicas + seen.kept <= pool.replicas, || {
+                "the Machine to be replaced is kept".into()
+            })?;
             ensure(seen.unapproved.is_none_or(|(_, canary)| new.replicas <= canary.max(removed)), || {
                 "it is not approved".into()
             })
@@ -240,7 +255,7 @@ impl Oracle {
     fn removal(&mut self, world: &World, servers: &Servers, id: &MachineId) -> Verdict {
         let Group::Pool(pool) = id.group else {
             (self.upset, self.hosts_are_upset) = (world.now, true);
-            return Ok(());
+            return self.removal_from_control_plane(world, servers, id);
         };
         let facts = Facts::of(world, pool);
         let machine = facts.pool.machines().find(|machine| machine.name == id.name).unwrap();
@@ -286,6 +301,20 @@ impl Oracle {
         verdict.map_err(|why| format!("{} is removed though {why}", id.name))
     }
 
+    fn removal_from_control_plane(&self, world: &World, servers: &Servers, id: &MachineId) -> Verdict {
+        let (cluster, machine) = (id.group.cluster(), world.machine(id).unwrap());
+        let has_served = servers.served.contains_key(&id.name);
+        // It holds without us only once we have seen the Machine serve.
+        let is_unnoted = world.webhook == Webhook::Down && machine.marks.as_ref().is_none_or(|marks| !marks.guarded);
+        if control_plane::paced(world, cluster).is_none() || machine.is_condemned() || !has_served || is_unnoted {
+            return Ok(());
+        }
+        let sightings = self.plane_sightings.get(&cluster).into_iter().flatten().rev();
+        let verdicts = sightings.take_while(|(at, _)| *at >= world.now - GRACE).map(|(_, verdict)| verdict.clone());
+        let verdict = verdicts.reduce(|latest, earlier| earlier.or(latest)).unwrap_or(Err("nobody decided so".into()));
+        verdict.map_err(|why| format!("{} is removed though {why}", id.name))
+    }
+
     /// The gates that count. Several steps may be decided at once, so these are judged by their sum.
     fn limits(&mut self, facts: Facts, id: &MachineId, decided: Timestamp) -> Verdict {
         let revisions: BTreeSet<_> = self.sightings_since(facts.id, decided).map(|seen| seen.unapproved).collect();
@@ -295,13 +324,13 @@ impl Oracle {
             let inherited = if canary > 0 { self.inherited[&(facts.id, revision)] } else { 0 };
             ensure(*wiped <= canary + inherited + self.shrunk[&facts.id], || "it is not approved".into())?;
         }
-        if self.upset >= decided || facts.missing() == 0 {
+        let was_up = !self.history.away.contains_key(&id.name);
+        if self.upset >= decided || facts.missing() == 0 || (!was_up && facts.unreplaced() == 0) {
             return Ok(());
         }
         let floor = facts.pool.max_unavailable.max(facts.setting("replace").is_some().into());
         let counted = || facts.siblings().filter(|pool| !pool.awaits_version());
         let goes_by_rack = facts.pool.machines().any(|machine| facts.rack(machine).is_some());
-        let was_up = !self.history.away.contains_key(&id.name);
         let lost: u32 = counted().map(|pool| if was_up { pool.missing() } else { pool.unreplaced() }).sum();
         none_of(&[
             (facts.budget().is_some_and(|budget| lost > budget), "the budget is overspent"),

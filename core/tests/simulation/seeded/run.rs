@@ -16,7 +16,7 @@ use super::queue::Queue;
 use super::scenario::{self, one_in, pick};
 use super::servers::{NEVER_BOOTS, Servers, Timer};
 use super::story::Story;
-use super::{ending, health_check};
+use super::{control_plane, ending, fleet, health_check};
 use crate::manager::{Lag, Lagging, Manager};
 use crate::sites::START;
 
@@ -25,6 +25,13 @@ const MOST_IDLE_WRITES: u32 = 300;
 /// The least that a pass takes.
 const PASS: SignedDuration = SignedDuration::from_millis(20);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Pools,
+    /// The same sites, with paced control planes, waves and freezes, and more incidents.
+    Fleets,
+}
 
 pub struct Run {
     pub story: Option<Story>,
@@ -57,11 +64,16 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(seed: u64, story: Option<Story>) -> Self {
+    pub fn new(family: Family, seed: u64, story: Option<Story>) -> Self {
         let mut dice = Rng::with_seed(seed);
         let mut world = World::new(scenario::site(&mut dice), START, Webhook::Up);
+        let mut kinds = Incident::ALL.to_vec();
+        if family == Family::Fleets {
+            fleet::govern(&mut world.site, &mut dice);
+            kinds.extend(Incident::OF_FLEETS);
+        }
         world.clock_skew = SignedDuration::from_secs(pick(&mut dice, &[0, 0, 0, 0, 0, 0, 60, -60]));
-        let incident = |dice: &mut Rng| (START + seconds(dice, 0..1200), pick(dice, &Incident::ALL));
+        let incident = |dice: &mut Rng| (START + seconds(dice, 0..1200), pick(dice, &kinds));
         let mut incidents: Vec<_> = (0..pick(&mut dice, &[0, 1, 2, 4, 8, 12])).map(|_| incident(&mut dice)).collect();
         incidents.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         Self {
@@ -103,6 +115,9 @@ impl Run {
         self.come_to_rest()?;
 
         self.intervene("The operator lifts every hold, and mends every host.", incident::lift_holds)?;
+        if fleet::has_rollback(&self.world) {
+            self.intervene("The operator resumes the waves.", |world, _, _| fleet::resume(world))?;
+        }
         ending::does_no_harm(&self.world, &self.servers)?;
 
         // Under ClusterClass each round may bring one more OnDelete pool its version.
@@ -154,7 +169,9 @@ impl Run {
                 self.act(&actor)?;
             } else {
                 self.narrate(Story::describe);
-                return ending::reasons_are_true(&self.world, &self.servers, &whole_plan(&self.world));
+                let plan = whole_plan(&self.world);
+                control_plane::is_at_rest_for_a_reason(&self.world, &self.servers, &plan)?;
+                return ending::reasons_are_true(&self.world, &self.servers, &plan);
             }
         }
     }

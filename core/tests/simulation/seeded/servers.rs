@@ -39,6 +39,16 @@ pub struct Storage {
     pub silent_since: Option<Timestamp>,
 }
 
+impl Storage {
+    /// For longer than an answer counts.
+    pub fn is_known_to_be_unwell(self, now: Timestamp) -> bool {
+        let has_lasted = |since: Option<Timestamp>, seconds| {
+            since.is_some_and(|since| since + SignedDuration::from_secs(seconds) < now)
+        };
+        has_lasted(self.sick_since, 35) || has_lasted(self.silent_since, 30)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     NodeBack(String),
@@ -122,7 +132,11 @@ impl Servers {
             let unmet = storage.sick_since.filter(|since| *since <= at).map(|_| "it returned 0".into());
             let asked_at =
                 if is_still && storage.silent_since.is_none() { Timestamp::MAX } else { at + world.clock_skew };
-            world.pool_mut(id).answer = Some(Answer { query, asked_at, unmet });
+            let answer = Answer { query, asked_at, unmet };
+            if let Some(plane) = &mut world.site.clusters[id.0].control_plane {
+                plane.answer = Some(answer.clone());
+            }
+            world.pool_mut(id).answer = Some(answer);
             next = (!is_still).then(|| round + SignedDuration::from_secs(ROUND));
         }
         next
@@ -142,7 +156,12 @@ impl Servers {
         } else {
             self.blind.remove(&cluster);
         }
-        self.workers(world, cluster).iter().for_each(|id| self.report(world, id));
+        let mut machines = self.workers(world, cluster);
+        let has_rebooted = |id: &MachineId| !is_blind && world.machine(id).unwrap().unavailable_since.is_some();
+        machines.extend(world.machines(Group::ControlPlane(cluster)).into_iter().filter(has_rebooted));
+        for id in machines {
+            self.report(world, &id);
+        }
     }
 
     /// Writes the Machine's status. A Node that is back waits out `minReadySeconds`, which the model ends.

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
+use pacer_core::forecast::world::World;
 use pacer_core::model::{Machine, count};
 
 use super::choice::{Choice, Wiped};
 use super::facts::Facts;
+use super::fleet;
 use super::oracle::{Verdict, none_of};
 use super::servers::Servers;
 
@@ -21,6 +23,7 @@ pub enum Gate {
     Order,
     Soak,
     WaitFor,
+    Wave,
 }
 
 pub struct Sighting {
@@ -29,6 +32,8 @@ pub struct Sighting {
     /// The Machines that have a hold of their own, are kept, or are down and forgiven.
     protected: BTreeSet<String>,
     pub condemned: BTreeSet<String>,
+    /// The budget already counts these.
+    updating: BTreeSet<String>,
     /// The pool has a surge, and a control plane or an earlier pool may need that host.
     may_give_back: bool,
     /// The revision, and its canaries, while it is not approved.
@@ -49,6 +54,16 @@ pub struct History {
     /// Since when each Machine that had been Available has not been.
     pub away: BTreeMap<String, Timestamp>,
     pub wiped: Wiped,
+    /// Since when each Cluster has had a Machine to replace.
+    pub rolling: BTreeMap<usize, Timestamp>,
+}
+
+impl History {
+    /// Another Cluster is known from a cache, which may lag by seconds.
+    pub fn awaits_wave(&self, world: &World, cluster: usize) -> bool {
+        let since = fleet::earlier(world, cluster).and_then(|earlier| self.rolling.get(&earlier));
+        since.is_some_and(|since| *since + SignedDuration::from_secs(15) < world.now)
+    }
 }
 
 impl Sighting {
@@ -58,9 +73,6 @@ impl Sighting {
         let slack = world.clock_skew.abs();
         let has_surplus = facts.machines(Machine::is_live) > pool.replicas;
         let storage = servers.storage.get(&facts.id).copied().unwrap_or_default();
-        let has_lasted = |since: Option<Timestamp>, seconds| {
-            since.is_some_and(|since| since + SignedDuration::from_secs(seconds) < now)
-        };
         let soak = facts.duration("soak").zip(history.joined.get(&facts.id.0));
         let settle = facts.duration("settle").unwrap_or(SignedDuration::from_secs(30));
         let lacks_replacements =
@@ -74,11 +86,8 @@ impl Sighting {
             (Gate::Window, facts.is_outside_window(now + world.clock_skew)),
             (Gate::Order, facts.earlier_pools().any(|earlier| !earlier.has_only_kept_left())),
             (Gate::Soak, !has_surplus && soak.is_some_and(|(soak, joined)| now + slack < *joined + soak)),
-            (
-                Gate::WaitFor,
-                facts.setting("wait-for").is_some()
-                    && (has_lasted(storage.sick_since, 35) || has_lasted(storage.silent_since, 30)),
-            ),
+            (Gate::WaitFor, facts.setting("wait-for").is_some() && storage.is_known_to_be_unwell(now)),
+            (Gate::Wave, history.awaits_wave(world, facts.id.0)),
         ];
         let is_awaited = facts.earlier_pools().any(|earlier| !earlier.is_finished())
             || (0..world.site.clusters.len()).any(|cluster| facts.control_plane_may_need_host(cluster));
@@ -93,6 +102,7 @@ impl Sighting {
             closed: gates.into_iter().filter_map(|(gate, is_closed)| is_closed.then_some(gate)).collect(),
             protected: pool.machines().filter(|m| facts.protects(m, servers)).map(|m| m.name.clone()).collect(),
             condemned: pool.machines().filter(|m| m.is_condemned()).map(|m| m.name.clone()).collect(),
+            updating: pool.machines().filter(|m| m.updating_in_place).map(|m| m.name.clone()).collect(),
             may_give_back: has_surplus && is_awaited,
             unapproved: facts.canary().map(|canary| (facts.new.revision, canary)),
             kept: facts.kept(),
@@ -114,7 +124,7 @@ impl Sighting {
             Gate::Settle | Gate::Window if self.may_give_back => has_served,
             Gate::Hold | Gate::ControlPlane | Gate::Preflight | Gate::Settle | Gate::Window => true,
             Gate::Soak | Gate::WaitFor if self.choice.has_begun_rack_of(machine) => false,
-            Gate::Order | Gate::Soak | Gate::WaitFor => has_served,
+            Gate::Order | Gate::Soak | Gate::WaitFor | Gate::Wave => has_served,
         };
         self.closed.iter().find(waits).map_or(Ok(()), |gate| Err(format!("{gate:?} is closed")))?;
         none_of(&[
@@ -130,7 +140,7 @@ impl Sighting {
         let short = |(_, short, away): &(bool, i64, BTreeMap<String, Timestamp>)| {
             short - i64::from(count(away.values().filter(|since| went.is_some_and(|went| *since >= went))))
         };
-        let costs_worker = self.pools.iter().any(|pool| pool.0 && short(pool) >= 0);
+        let costs_worker = !self.updating.contains(machine) && self.pools.iter().any(|pool| pool.0 && short(pool) >= 0);
         let missing: i64 = self.pools.iter().map(|pool| short(pool).max(0)).sum();
         costs_worker && self.budget.is_some_and(|budget| missing >= budget.into())
     }

@@ -118,6 +118,13 @@ impl Story {
     }
 
     pub fn tell_holds(&mut self, world: &World, plan: &Plan) {
+        for (cluster, plan) in plan.clusters.iter().enumerate() {
+            let Some(plan) = &plan.control_plane else { continue };
+            let state = plan.held().map_or("not held".into(), |held| format!("held: {held}"));
+            if self.holds.insert((cluster, usize::MAX), state.clone()).as_ref() != Some(&state) {
+                self.line(world.now, &format!("the control plane of c{cluster} is {state}"));
+            }
+        }
         for id in pools(&world.site) {
             let Report::Paced { held, .. } = &plan.clusters[id.0].pools[id.1].report else { continue };
             let state = held.as_ref().map_or("not held".into(), |held| {

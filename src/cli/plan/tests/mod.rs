@@ -233,10 +233,10 @@ fn each_remedy_is_the_least_that_finishes() {
         (pool(&json!({"paused": true})), "unpause storage"),
         (annotated("hold.capi-pacer.io/dba"), "lift the holds on storage"),
         (edit("MachineDeployment", forgiving), "lift the holds on storage"),
-        (annotated("capi-pacer.io/soke"), "mend or remove capi-pacer.io/soke on storage"),
+        (annotated("capi-pacer.io/soke"), "fix or remove capi-pacer.io/soke on storage"),
         (annotated("capi-pacer.io/enabled"), "set capi-pacer.io/enabled: \"true\" on storage"),
         (on_cluster("hold.capi-pacer.io/dba"), "lift the holds on Cluster paris"),
-        (on_cluster("capi-pacer.io/soak"), "mend or remove capi-pacer.io/soak on Cluster paris"),
+        (on_cluster("capi-pacer.io/soak"), "fix or remove capi-pacer.io/soak on Cluster paris"),
         (on_cluster("cluster.x-k8s.io/paused"), "unpause Cluster paris"),
     ] {
         assert_eq!(remedies(&[SITE, &image, &edit]), [remedy]);

@@ -78,7 +78,14 @@ fn the_yaml_of_the_runbooks_is_accepted_as_it_stands() {
     let more =
         ["batch", "web", "db"].map(|name| with(storage, "name: storage\n", &format!("name: {name}\n"))).join("---\n");
     let racked = with(SITE, "labels: {role: storage}", "labels: {role: storage, example.com/rack: a}");
-    let (site, mut blocks) = (format!("{racked}---\n{more}"), 0);
+    let staging = [
+        document(SITE, "kind: Cluster\n"),
+        document(SITE, "  name: paris-cp\nspec"),
+        document(SITE, "  name: workers\n"),
+    ];
+    let staging =
+        staging.join("---\n").replace("paris", "staging").replace("name: workers\n", "name: staging-workers\n");
+    let (site, mut blocks) = (format!("{racked}---\n{more}---\n{staging}"), 0);
     for page in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbooks")).unwrap() {
         let page = std::fs::read_to_string(page.unwrap().path()).unwrap();
         for block in page.split("```yaml\n").skip(1).filter_map(|rest| Some(rest.split_once("```")?.0)) {
