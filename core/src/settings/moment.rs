@@ -24,7 +24,7 @@ pub fn parse_end(text: &str) -> Result<Timestamp, String> {
 /// Where the clocks show that time twice, the first is the safe one for a start.
 pub(super) fn start_of(day: &str, time: Option<&str>, zone: &TimeZone) -> Result<Timestamp, String> {
     let (date, time) = date_and_time(day, time)?;
-    let start = date.to_datetime(time.map_or(Ok(Time::midnight()), time_of_day)?);
+    let start = date.to_datetime(time.map_or(Ok(Time::midnight()), exact_time)?);
     zone.to_ambiguous_timestamp(start).compatible().map_err(|error| error.to_string())
 }
 
@@ -32,7 +32,7 @@ pub(super) fn start_of(day: &str, time: Option<&str>, zone: &TimeZone) -> Result
 pub(super) fn end_of(day: &str, time: Option<&str>, zone: &TimeZone) -> Result<Timestamp, String> {
     let (date, time) = date_and_time(day, time)?;
     let end = match time.filter(|time| *time != "24:00") {
-        Some(time) => date.to_datetime(time_of_day(time)?),
+        Some(time) => date.to_datetime(exact_time(time)?),
         None => date.tomorrow().map_err(|error| error.to_string())?.into(),
     };
     zone.to_ambiguous_timestamp(end).later().map_err(|error| error.to_string())
@@ -62,6 +62,14 @@ pub(super) fn time_zone(name: &str) -> Result<TimeZone, String> {
     }
     let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
     zone.ok_or_else(|| format!("\"{}\" is no time zone", plain(name)))
+}
+
+/// As pasted from a ticket, it may have seconds.
+fn exact_time(text: &str) -> Result<Time, String> {
+    Time::strptime("%H:%M:%S", text)
+        .ok()
+        .filter(|_| text.len() == "00:00:00".len())
+        .map_or_else(|| time_of_day(text), Ok)
 }
 
 pub(super) fn time_of_day(text: &str) -> Result<Time, String> {

@@ -322,6 +322,7 @@ fn a_freeze_lasts_from_its_first_day_through_its_last_however_it_is_typed() {
     let typed = [
         "2027-12-23..2028-01-02 Europe/Paris",
         " 2027-12-23 to 2028-01-02  europe/paris\r\n",
+        "2027-12-22T23:00:00..2028-01-02T23:00:00 UTC",
         "2027/12/23 – 2028/01/02 Europe/Paris",
         "2028-01-01..2028-01-02 Europe/Paris; 2027-12-23 00:00…2027-12-31 24:00 Europe/Paris",
     ];

@@ -1,7 +1,7 @@
 //! The add-on as `hack/release` makes it, for clusterctl or the Operator to install. We play cert-manager and the kubelet.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +14,7 @@ use crate::{Api, Object, Process, free_port, tools};
 
 pub(super) const CORE: &str = "v1.14.2";
 /// The release again under a later number, to upgrade to.
-pub(super) const LATER: &str = "v0.1.99";
+pub(super) const LATER: &str = "v0.2.99";
 
 pub struct Addon<'m> {
     pub(super) management: &'m Management,
@@ -44,8 +44,18 @@ impl Files {
 
 impl<'m> Addon<'m> {
     pub(super) fn build(management: &'m Management, namespace: &str) -> Result<Self> {
-        let (dist, webhook_port) = (management.folder().join("dist"), free_port()?);
-        tools::stdout(Command::new(tools::root().join("hack/release")).arg(&dist).arg("provider"))?;
+        Self::build_from(tools::root(), management, namespace, free_port()?)
+    }
+
+    /// Another release of the same installation, from the checkout at `source`.
+    pub(super) fn other_release(&self, source: &Path) -> Result<Self> {
+        Self::build_from(source, self.management, &self.namespace, self.webhook_port)
+    }
+
+    fn build_from(source: &Path, management: &'m Management, namespace: &str, webhook_port: u16) -> Result<Self> {
+        let dist = tempfile::tempdir_in(management.folder())?.keep();
+        let path = format!("{}:{}", tools::installed("bin")?.display(), std::env::var("PATH")?);
+        tools::stdout(Command::new(source.join("hack/release")).env("PATH", path).arg(&dist).arg("provider"))?;
         let built = fs::read_dir(dist.join("addon-pacer"))?.next().context("no release was built")??;
         let read = |file| fs::read_to_string(built.path().join(file));
         let manifests = tools::documents(&read("addon-components.yaml")?)?.into_iter();
@@ -64,6 +74,10 @@ impl<'m> Addon<'m> {
 
     /// Runs one Pod of the installed Deployment, with its arguments, account and certificate, until it is ready.
     pub fn run_pod(&self) -> Result<Process> {
+        self.run_pod_of(tools::capi_pacer()?)
+    }
+
+    pub fn run_pod_of(&self, program: &Path) -> Result<Process> {
         let (management, health_port) = (self.management, free_port()?);
         let deployment = management.api().within(&self.namespace).get(DEPLOYMENT, "capi-pacer-manager")?;
         let pod = Object(deployment["spec"]["template"]["spec"].clone());
@@ -83,7 +97,7 @@ impl<'m> Addon<'m> {
         ]);
         let env = [("POD_NAME", name.as_str()), ("POD_NAMESPACE", &self.namespace)];
         let log = management.folder().join(format!("{name}.log"));
-        let mut process = Process::spawn(tools::capi_pacer()?, &args, &env, &log)?;
+        let mut process = Process::spawn(program, &args, &env, &log)?;
         let health = Api::on_port(health_port)?;
         process.wait_ready(|| health.text(pod.text("/containers/0/readinessProbe/httpGet/path")).map(drop))?;
         Ok(process)
@@ -102,7 +116,9 @@ impl<'m> Addon<'m> {
         management.issue_certificate(&folder, serde_json::from_value(certificate["spec"]["dnsNames"].clone())?)?;
         let authority = ByteString(fs::read(management.certificates().join("ca.crt"))?);
         let mut webhooks = configuration["webhooks"].clone();
-        webhooks[0]["clientConfig"]["caBundle"] = json!(authority);
+        for webhook in webhooks.as_array_mut().into_iter().flatten() {
+            webhook["clientConfig"]["caBundle"] = json!(authority);
+        }
         management.api().patch(WEBHOOKS, configuration.name(), &json!({"webhooks": webhooks}))?;
         Ok(folder)
     }

@@ -5,17 +5,20 @@ use std::fs;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::kubernetes::CONTROLLER;
 use super::{Management, pacer};
 use crate::Object;
 
 pub const LOG: &str = "audit.log";
 pub const POLICY: &str = "audit.json";
 
-/// Every write of ours, and everyone's writes to MachineSets, which are all that our webhook can see.
+/// Every write of ours, everyone's writes to MachineSets, and a control plane's steps.
 pub fn policy() -> Value {
     let writes = ["create", "update", "patch", "delete"];
     let sets = json!([{"group": "cluster.x-k8s.io", "resources": ["machinesets"]}]);
+    let machines = json!([{"group": "cluster.x-k8s.io", "resources": ["machines"]}]);
     policy_of(&json!([
+        {"level": "Metadata", "verbs": ["create", "delete", "patch"], "users": [CONTROLLER], "resources": machines},
         {"level": "Metadata", "verbs": writes, "users": [pacer::user()]},
         {"level": "Metadata", "verbs": writes, "resources": sets},
     ]))
@@ -47,6 +50,13 @@ impl Management {
         self.audit_with(&format!("/namespaces/{namespace}/"))
     }
 
+    /// How often our webhook or our backstop has stopped a control plane's controller in a namespace.
+    pub(crate) fn refused_steps(&self, namespace: &str) -> Result<usize> {
+        let signs = [CONTROLLER, &format!("/namespaces/{namespace}/"), r#""status":"Failure""#, "capi-pacer"];
+        let log = fs::read_to_string(self.folder().join(LOG))?;
+        Ok(log.lines().filter(|line| signs.iter().all(|sign| line.contains(sign))).count())
+    }
+
     pub fn whole_audit(&self) -> Result<Vec<Audited>> {
         self.audit_with("")
     }
@@ -56,7 +66,7 @@ impl Management {
         // The last line may be only partly written.
         let lines = log.split_inclusive('\n').filter(|l| l.ends_with('\n'));
         lines
-            .filter(|line| line.contains(needle))
+            .filter(|line| line.contains(needle) && !line.contains(CONTROLLER))
             .map(|line| Ok(audited(&Object(serde_json::from_str(line)?))))
             .collect()
     }

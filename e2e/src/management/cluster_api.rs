@@ -82,6 +82,11 @@ fn start_manager(management: &Management, component: &str, more_flags: &[&str]) 
     }
     let mut args = flags(management, ports);
     args.push("--feature-gates=ClusterTopology=true".into());
+    if component.ends_with("control-plane") {
+        let token = &management.kubernetes.controller_token;
+        let kubeconfig = management.write_kubeconfig(&name, management.api_server_port(), token)?;
+        args.push(format!("--kubeconfig={}", kubeconfig.display()));
+    }
     args.extend(more_flags.iter().map(ToString::to_string));
     let mut process = Process::spawn(&program(component)?, &args, THRIFTY, &management.log(&name))?;
     let health = Api::on_port(health)?;

@@ -13,17 +13,36 @@ use crate::{Process, tools};
 pub struct Clusterctl<'m> {
     pub addon: Addon<'m>,
     config: PathBuf,
+    /// The version to upgrade to.
+    next: String,
 }
 
 impl Management {
     /// Runs `clusterctl init --addon pacer`. No Pod runs until [`Addon::run_pod`].
     pub fn clusterctl_init(&self, target_namespace: Option<&str>) -> Result<Clusterctl<'_>> {
         let addon = Addon::build(self, target_namespace.unwrap_or("capi-pacer-system"))?;
-        let config = write_repository(&self.folder().join("repository"), &addon)?;
+        self.init(addon, None, target_namespace)
+    }
+
+    /// The same for the release at `source`. [`Clusterctl::start_upgrade`] then leads to the present one.
+    pub fn clusterctl_init_earlier(&self, source: &Path) -> Result<Clusterctl<'_>> {
+        let present = Addon::build(self, "capi-pacer-system")?;
+        self.init(present.other_release(source)?, Some(&present), None)
+    }
+
+    fn init<'m>(
+        &self,
+        addon: Addon<'m>,
+        next: Option<&Addon>,
+        target_namespace: Option<&str>,
+    ) -> Result<Clusterctl<'m>> {
+        let (next, files) = next.map_or((LATER, &addon.files), |next| (&next.version, &next.files));
+        let (config, next) =
+            (write_repository(&self.folder().join("repository"), &addon, (next, files))?, next.to_owned());
         let (core, pacer) = (format!("cluster-api:{CORE}"), format!("pacer:{}", addon.version));
         let mut init = vec!["init", "--core", &core, "--bootstrap", "-", "--control-plane", "-", "--addon", &pacer];
         init.extend(target_namespace.into_iter().flat_map(|namespace| ["--target-namespace", namespace]));
-        let clusterctl = Clusterctl { addon, config };
+        let clusterctl = Clusterctl { addon, config, next };
         clusterctl.run(&init)?;
         self.collect_garbage()?;
         Ok(clusterctl)
@@ -31,7 +50,7 @@ impl Management {
 }
 
 /// Returns the path of clusterctl's configuration.
-fn write_repository(repository: &Path, addon: &Addon) -> Result<PathBuf> {
+fn write_repository(repository: &Path, addon: &Addon, next: (&str, &Files)) -> Result<PathBuf> {
     let publish = |provider: &str, version: &str, file: &str, files: &Files| {
         let folder = repository.join(provider).join(version);
         fs::create_dir_all(&folder)?;
@@ -39,13 +58,13 @@ fn write_repository(repository: &Path, addon: &Addon) -> Result<PathBuf> {
         fs::write(folder.join(file), &files.components)?;
         anyhow::Ok(folder.join(file))
     };
-    let pacer = |version| publish("addon-pacer", version, "addon-components.yaml", &addon.files);
-    pacer(LATER)?;
+    let pacer = |(version, files)| publish("addon-pacer", version, "addon-components.yaml", files);
+    pacer(next)?;
     let core = publish("cluster-api", CORE, "core-components.yaml", &Files::of_core())?;
     let config = json!({
         "providers": [
             {"name": "cluster-api", "type": "CoreProvider", "url": core},
-            {"name": "pacer", "type": "AddonProvider", "url": pacer(&addon.version)?},
+            {"name": "pacer", "type": "AddonProvider", "url": pacer((&addon.version, &addon.files))?},
         ],
         "cert-manager": {"url": repository.join("cert-manager/v1.0.0/none.yaml")},
         "CAPI_PACER_IMAGE": "registry.example/capi-pacer",
@@ -71,6 +90,6 @@ impl Clusterctl<'_> {
     }
 
     pub fn start_upgrade(&self) -> Result<Process> {
-        self.spawn(&["upgrade", "apply", "--addon", &format!("pacer:{LATER}")])
+        self.spawn(&["upgrade", "apply", "--addon", &format!("pacer:{}", self.next)])
     }
 }

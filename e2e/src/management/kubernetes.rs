@@ -10,6 +10,8 @@ use super::{Pki, audit};
 use crate::wait::lock;
 use crate::{Api, Process, free_port, tools};
 
+pub const CONTROLLER: &str = "system:serviceaccount:control-plane-system:manager";
+
 pub struct Kubernetes {
     pub api: Api,
     pub port: u16,
@@ -17,6 +19,8 @@ pub struct Kubernetes {
     /// The administrator's.
     pub token: String,
     pub kubeconfig: PathBuf,
+    /// That of a control plane's controller, which must not pass for a person.
+    pub controller_token: String,
     folder: PathBuf,
     api_server: Mutex<Option<Process>>,
     _etcd: Process,
@@ -28,7 +32,8 @@ impl Kubernetes {
         let token = format!("{:032x}", fastrand::u128(..));
         let kubeconfig = folder.join("admin.kubeconfig");
         fs::write(&kubeconfig, pki.kubeconfig(port, &token))?;
-        let users = format!("{token},admin,admin,system:masters\n");
+        let controller_token = format!("{:032x}", fastrand::u128(..));
+        let users = format!("{token},admin,admin,system:masters\n{controller_token},{CONTROLLER},cp,system:masters\n");
         fs::write(folder.join("tokens.csv"), users)?;
         fs::write(folder.join(audit::POLICY), audit::policy().to_string())?;
 
@@ -42,6 +47,7 @@ impl Kubernetes {
             etcd_port,
             token,
             kubeconfig,
+            controller_token,
         };
         kubernetes.restart_api_server(&[])?;
         Ok(kubernetes)

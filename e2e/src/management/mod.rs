@@ -101,6 +101,11 @@ impl Management {
         &self.kubernetes.api
     }
 
+    /// The API server, as a control plane's controller.
+    pub fn controller_api(&self) -> Result<Api> {
+        self.https(self.api_server_port(), Some(&self.kubernetes.controller_token))
+    }
+
     /// A client that trusts this cluster's authority, for an HTTPS port.
     pub fn https(&self, port: u16, token: Option<&str>) -> Result<Api> {
         self.pki.client(port, token)

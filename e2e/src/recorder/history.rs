@@ -120,12 +120,22 @@ impl History {
     }
 
     pub fn record(&self, span: impl RangeBounds<Mark>, pools: &[&str]) -> Record {
+        self.record_of(span, pools, |object| object.pool().is_some_and(|pool| pools.contains(&pool)))
+    }
+
+    /// The same, for the Machines and sets that `is_ours` picks.
+    pub(crate) fn record_of(
+        &self,
+        span: impl RangeBounds<Mark>,
+        pools: &[&str],
+        is_ours: impl Fn(&Object) -> bool,
+    ) -> Record {
         let mut record = Record::default();
         let mut sets = Vec::new();
         let mut previous: Option<(Instant, usize)> = None;
         self.replay(&(Bound::Unbounded, span.end_bound()), |change, before, state| {
             let object = &change.object;
-            let ours = object.pool().is_some_and(|pool| pools.contains(&pool));
+            let ours = is_ours(object);
             if ours && change.kind == SET && before.is_none() {
                 sets.push(object.name().to_owned());
             }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::History;
 use crate::Object;
-use crate::kinds::{Kind, MACHINE, NAMESPACE, NODE, POOL, SET};
+use crate::kinds::{CLUSTER, Kind, MACHINE, NAMESPACE, NODE, POOL, SET};
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -33,7 +33,8 @@ impl fmt::Display for History {
 fn describe(kind: Kind, object: &Object) -> Option<String> {
     Some(match kind {
         NAMESPACE => object.annotation("e2e/note")?.to_owned(),
-        POOL => pool(object),
+        CLUSTER => Some(held(object, "ControlPlane").join(", ")).filter(|text| !text.is_empty())?,
+        POOL => [vec![format!("{} replicas", object.replicas())], held(object, "")].concat().join(", "),
         SET => set(object),
         MACHINE => machine(object).into(),
         NODE => format!("Ready={}", object.condition("Ready")["status"].as_str()?),
@@ -42,15 +43,14 @@ fn describe(kind: Kind, object: &Object) -> Option<String> {
     })
 }
 
-fn pool(pool: &Object) -> String {
-    let mut parts = vec![format!("{} replicas", pool.replicas())];
-    for name in ["RolloutHeld", "RolloutStalled"] {
-        let text = |key| pool.condition(name)[key].as_str().unwrap_or_default();
-        if pool.is(name) {
-            parts.push(format!("{name} {}: {}", text("reason"), text("message")));
-        }
-    }
-    parts.join(", ")
+/// Our conditions that are True.
+fn held(object: &Object, prefix: &str) -> Vec<String> {
+    let names = ["RolloutHeld", "RolloutStalled"].map(|name| format!("{prefix}{name}"));
+    let describe = |name: &String| {
+        let text = |key| object.condition(name)[key].as_str().unwrap_or_default();
+        format!("{name} {}: {}", text("reason"), text("message"))
+    };
+    names.iter().filter(|name| object.is(name)).map(describe).collect()
 }
 
 fn set(set: &Object) -> String {

@@ -126,11 +126,16 @@ impl<'s> Cluster<'s> {
     /// Adds a MachineHealthCheck that condemns any worker whose Node has not been Ready for `seconds`, and waits until
     /// it has seen them. With `at_most`, it condemns none while more than that many are unhealthy.
     pub fn check_health(&self, seconds: u32, at_most: Option<usize>) -> Result<()> {
+        self.check_health_of("cluster.x-k8s.io/deployment-name", seconds, at_most)
+    }
+
+    /// The same, for the Machines that have this label.
+    pub fn check_health_of(&self, label: &str, seconds: u32, at_most: Option<usize>) -> Result<()> {
         let unhealthy = |status| json!({"type": "Ready", "status": status, "timeoutSeconds": seconds});
-        let workers = json!({"key": "cluster.x-k8s.io/deployment-name", "operator": "Exists"});
+        let machines = json!({"key": label, "operator": "Exists"});
         let mut check = json!({"spec": {
             "clusterName": self.name,
-            "selector": {"matchExpressions": [workers]},
+            "selector": {"matchExpressions": [machines]},
             "checks": {"unhealthyNodeConditions": [unhealthy("False"), unhealthy("Unknown")]},
         }});
         if let Some(limit) = at_most {

@@ -1,5 +1,6 @@
 //! What a scenario can do to a control plane, real or stood in for.
 
+use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -10,7 +11,7 @@ use super::{ClusterSpec, FIRST_IMAGE, Site, kubeadm};
 use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE};
 use crate::stand_in::{ControlPlaneStandIn, Progress};
 use crate::wait::lock;
-use crate::{Kind, Mark, Object, State, eventually};
+use crate::{Kind, Mark, Object, Record, State, eventually};
 
 pub struct ControlPlane<'s> {
     site: &'s Site<'s>,
@@ -31,7 +32,8 @@ impl<'s> ControlPlane<'s> {
                 site.api().define(dialect.kind, dialect.contract)?;
                 site.watch(dialect.kind)?;
                 let machines = spec.control_plane_machines.then_some(site.hardware.provider);
-                let mut stand_in = ControlPlaneStandIn::new(&spec.name, dialect, machines, progress.clone());
+                let api = site.management.controller_api()?.within(site.namespace());
+                let mut stand_in = ControlPlaneStandIn::new(api, &spec.name, dialect, machines, progress.clone());
                 site.run(move |site, state| stand_in.reconcile(site, state))?;
             }
         }
@@ -90,7 +92,7 @@ impl<'s> ControlPlane<'s> {
     }
 
     /// A merge patch of its spec.
-    fn patch_spec(&self, spec: &Value) -> Result<Mark> {
+    pub fn patch_spec(&self, spec: &Value) -> Result<Mark> {
         let state = self.site.now();
         let name = self.get(&state).context("no control plane")?.name();
         self.site.edit(self.kind()?, name, &json!({"spec": spec}))
@@ -111,6 +113,47 @@ impl<'s> ControlPlane<'s> {
         }
         let template = self.site.template(&format!("{}-cp", self.cluster), image, &json!({}))?;
         Ok(json!({"machineTemplate": {"spec": {"infrastructureRef": template}}}))
+    }
+
+    /// The names of its Machines, deleting ones included, in order.
+    pub fn machines(&self) -> Vec<String> {
+        self.site.now().control_plane_machines(&self.cluster).map(|machine| machine.name().to_owned()).collect()
+    }
+
+    /// The Machines that came, and those whose deletion began, in a span.
+    pub fn during(&self, span: impl RangeBounds<Mark>) -> Record {
+        self.site.history().record_of(span, &[], |machine| {
+            machine.is_control_plane() && machine["spec"]["clusterName"] == *self.cluster
+        })
+    }
+
+    /// Waits until a paced control plane shows this reason. Returns its message.
+    pub fn wait_held(&self, reason: &str) -> Result<String> {
+        self.site.wait_for(&format!("the control plane of {} shows {reason}", self.cluster), |state| {
+            let held = state.get(CLUSTER, &self.cluster)?.condition("ControlPlaneRolloutHeld");
+            held["message"].as_str().filter(|_| held["status"] == "True" && held["reason"] == reason).map(str::to_owned)
+        })
+    }
+
+    /// Waits until its controller has tried to create or delete a Machine, and been refused.
+    pub fn wait_refused(&self) -> Result<()> {
+        let refusals = || self.site.management.refused_steps(self.site.namespace());
+        let before = refusals()?;
+        eventually("its controller is refused", || {
+            // That wakes it from its back-off.
+            let nonce = json!({"metadata": {"annotations": {"e2e/wake": fastrand::u64(..).to_string()}}});
+            self.site.patch(MACHINE, &self.machines()[0], &nonce)?;
+            (refusals()? > before).then_some(()).context("it is not")
+        })
+    }
+
+    /// Waits until it has this many Machines, and all serve and are Available.
+    pub fn wait_serving(&self, count: usize) -> Result<()> {
+        self.site.wait(&format!("the control plane has {count} Machines, all serving"), |state| {
+            let machines = || state.control_plane_machines(&self.cluster);
+            machines().count() == count
+                && machines().all(|machine| state.is_serving(machine) && machine.is("Available"))
+        })
     }
 
     /// The stand-in enters no further state. If it is edited now, its status goes stale.

@@ -11,7 +11,7 @@ use super::roll::{self, Cause, Step};
 use super::{Dialect, Provider, ProviderKinds};
 use crate::kinds::{CLUSTER, MACHINE};
 use crate::wait::lock;
-use crate::{Mark, Mirror, Object, State};
+use crate::{Api, Mark, Mirror, Object, State};
 
 /// How long each state lasts at least: time enough for a manager that misreads it to act.
 const DWELL: Duration = Duration::from_millis(400);
@@ -26,6 +26,8 @@ pub struct Progress {
 }
 
 pub struct ControlPlaneStandIn {
+    /// Its own account, with which it creates and deletes Machines.
+    api: Api,
     cluster: String,
     dialect: Dialect,
     /// Its infrastructure provider, if it has Machines.
@@ -41,12 +43,14 @@ pub struct ControlPlaneStandIn {
 
 impl ControlPlaneStandIn {
     pub fn new(
+        api: Api,
         cluster: &str,
         dialect: Dialect,
         machines: Option<&'static dyn Provider>,
         progress: Arc<Mutex<Progress>>,
     ) -> Self {
         Self {
+            api,
             cluster: cluster.to_owned(),
             dialect,
             machines,
@@ -60,7 +64,7 @@ impl ControlPlaneStandIn {
     }
 
     pub fn reconcile(&mut self, site: &Mirror, state: &State) -> Result<()> {
-        let cluster = state.get(CLUSTER, &self.cluster);
+        let cluster = state.get(CLUSTER, &self.cluster).filter(|cluster| cluster["spec"]["paused"] != true);
         let name = cluster.map(|cluster| cluster.text("/spec/controlPlaneRef/name"));
         let Some(object) = name.and_then(|name| state.get(self.dialect.kind, name)) else {
             return Ok(());
@@ -125,7 +129,7 @@ impl ControlPlaneStandIn {
         }
         Ok(match (step.cause, machines.first()) {
             (Cause::Joined, _) => machines.iter().all(|machine| state.is_serving(machine)),
-            (Cause::Deleted, Some(oldest)) => site.delete(MACHINE, oldest.name()).map(|()| true)?,
+            (Cause::Deleted, Some(oldest)) => self.api.delete(MACHINE, oldest.name()).map(|()| true)?,
             (Cause::Gone, _) => machines.len() <= step.total,
             _ => true,
         })
@@ -155,7 +159,8 @@ impl ControlPlaneStandIn {
                 "infrastructureRef": kinds.machine.reference(&name),
             },
         });
-        site.apply(MACHINE, &name, machine)?;
+        self.api.apply(MACHINE, &name, machine)?;
+        site.wait("the new Machine is seen", |state| state.get(MACHINE, &name).is_some())?;
         self.created += 1;
         Ok(())
     }

@@ -11,9 +11,10 @@ use crate::wait_for::Storage;
 const DELETE: &str = "cluster.x-k8s.io/delete-machine";
 
 /// Each of these alone holds a pool, and names its reason. The shared manager has no Prometheus.
-const GATES: [(&str, &str); 5] = [
+const GATES: [(&str, &str); 6] = [
     ("hold", "HeldByOperator"),
     ("window", "OutsideWindow"),
+    ("freeze", "Frozen"),
     ("canary", "AwaitingApproval"),
     ("soak", "Soaking"),
     ("wait-for", "GateClosed"),
@@ -48,6 +49,7 @@ fn behind((gate, _): (&str, &str)) -> PoolSpec {
     match gate {
         "hold" => pool.patched(&json!({"metadata": {"annotations": {"hold.capi-pacer.io/sre": ""}}})),
         "window" => pool.with(gate, &closed_window()),
+        "freeze" => pool.with(gate, "2020-01-01..2099-01-01 UTC"),
         "canary" => pool.with(gate, "0"),
         "soak" => pool.with(gate, "1h"),
         _ => pool.with(gate, "up"),
@@ -145,11 +147,11 @@ fn a_restart_of_ours_and_a_lost_link_cost_nothing(site: &Site) -> Result<()> {
     site.during(start..).untouched()?;
     pools.iter().try_for_each(|pool| pool.wait_held("ClusterUnreachable").map(drop))?;
     // With every gate of its own open, a pool still waits for the link.
-    pools[2].unset("canary")?;
+    pools[3].unset("canary")?;
     site.wait_quiet(4)?;
     site.during(start..).untouched()?;
     link.restore();
-    pools[2].wait_whole()?;
+    pools[3].wait_whole()?;
     ensure!(site.during(start..).deleted.len() == 2, "only the pool with no gate should have rolled");
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The add-on's life under the real clusterctl and the real Operator: install, upgrade, move, delete and clean up.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, ensure};
 use e2e::kinds::{CLUSTER, CLUSTER_ROLE, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, RECORD, SET, WEBHOOKS};
@@ -13,14 +14,48 @@ use e2e::{
 use crate::cleanup::{assert_no_trace, cleanup};
 use crate::cli::shell::Shell;
 use crate::history::{history, names};
+use crate::paced_control_plane::{HOLD, paced};
 
 const BACKSTOP: &str = "capi-pacer-backstop";
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![
+    let mut scenarios = vec![
         scenario!(a_held_pool_stays_held_from_install_to_removal).alone(),
         scenario!(the_operator_installs_upgrades_and_deletes_us).alone(),
-    ]
+    ];
+    if let Some(program) = std::env::var_os("E2E_EARLIER") {
+        scenarios.push(scenario!(clusterctl_upgrades, "an_earlier_release", program.as_ref()).alone());
+    }
+    scenarios
+}
+
+/// `hack/test takeover` builds `earlier/debug/capi-pacer` from `earlier/source`.
+fn clusterctl_upgrades(site: &Site, program: &Path) -> Result<()> {
+    let source = program.ancestors().nth(2).context("it has no source")?.join("source");
+    let (clusterctl, shell) = (site.management.clusterctl_init_earlier(&source)?, Shell::of(site)?);
+    let mut pod = clusterctl.addon.run_pod_of(program)?;
+    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
+    eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
+    let held = pool.hold_after_one_replacement("b")?;
+    assert!(shell.run("capi-pacer doctor")?.stdout.contains("the manager is older"));
+
+    pod.signal("TERM")?;
+    pod.wait_exit()?;
+    let mut upgrade =
+        with_a_long_gap(site, || clusterctl.start_upgrade(), || wake_until_the_backstop_denies(site, &pool))?;
+    ensure!(upgrade.wait_exit()?.success(), "{}", upgrade.output()?);
+    let _pod = clusterctl.addon.run_pod()?;
+    eventually("doctor finds no fault", || shell.ok("capi-pacer doctor"))?;
+    pool.wait_held("HeldByOperator")?;
+    site.wait_quiet(2)?;
+    let released = pool.release()?;
+    pool.wait_whole()?;
+    assert_eq!(pool.during(released..).deleted.len(), 1);
+    pool.during(held..released).untouched()
+}
+
+fn with_a_paced_control_plane() -> ClusterSpec {
+    paced().control_plane_patched(&json!({"replicas": 1}))
 }
 
 fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
@@ -32,7 +67,7 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
     let deployment = site.api().within("capi-pacer-system").get(DEPLOYMENT, "capi-pacer-manager")?;
     assert!(deployment.text("/spec/template/spec/containers/0/image").starts_with("registry.example/capi-pacer:v"));
     let mut pod = clusterctl.addon.run_pod()?;
-    let (_, [workers, late, blinking]) = site.start(ClusterSpec::default(), specs())?;
+    let (_, [workers, late, blinking]) = site.start(with_a_paced_control_plane(), specs())?;
     blinking.set_image("b")?;
     eventually("the backstop is in place", || site.api().get(POLICY_BINDING, BACKSTOP))?;
     let old = workers.machines();
@@ -61,7 +96,7 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
 
     let second = Management::start("lifecycle-second", Setup::Core(Release::V1_14))?;
     let target = Site::new(&second, site.namespace(), &Metal3)?;
-    let moved = target.expect(site, &ClusterSpec::default(), specs())?;
+    let moved = target.expect(site, &with_a_paced_control_plane(), specs())?;
     let machines = [workers.machines(), late.machines(), blinking.machines()];
     let there = second.clusterctl_init(Some("elsewhere"))?;
     assert!(there.start_upgrade()?.wait_exit()?.success(), "the target may not be older than the source");
@@ -86,9 +121,13 @@ fn a_held_pool_stays_held_from_install_to_removal(site: &Site) -> Result<()> {
 fn the_operator_installs_upgrades_and_deletes_us(site: &Site) -> Result<()> {
     let (operator, api) = (site.management.install_with_operator()?, site.management.api());
     let pod = operator.addon.run_pod()?;
-    let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1))])?;
-    eventually("the backstop is in place", || api.get(POLICY_BINDING, BACKSTOP))?;
+    let spec = paced().control_plane_surge(0);
+    let (cluster, [pool]) = site.start(spec, [PoolSpec::new("workers", 2, (0, 1))])?;
+    eventually("the backstop is in place", || api.get(POLICY_BINDING, &format!("{BACKSTOP}-control-plane")))?;
     let held = pool.hold_after_one_replacement("b")?;
+    cluster.annotate(HOLD, Some("not now"))?;
+    cluster.control_plane.set_image("b")?;
+    cluster.control_plane.wait_held("HeldByOperator")?;
 
     // Each pass of the Operator's, which it also makes every 10 minutes, undoes breaking the glass.
     api.delete(WEBHOOKS, "capi-pacer")?;
@@ -96,14 +135,23 @@ fn the_operator_installs_upgrades_and_deletes_us(site: &Site) -> Result<()> {
     eventually("the webhook configuration is back", || api.get(WEBHOOKS, "capi-pacer"))?;
 
     drop(pod);
-    with_a_long_gap(site, || operator.start_upgrade(), || wake_until_the_backstop_denies(site, &pool))?;
+    with_a_long_gap(
+        site,
+        || operator.start_upgrade(),
+        || {
+            cluster.control_plane.wait_refused()?;
+            wake_until_the_backstop_denies(site, &pool)
+        },
+    )?;
     operator.wait_upgraded()?;
     let pod = operator.addon.run_pod()?;
     pool.hold_rollout("c")?;
     site.during(held..).untouched()?;
+    cluster.control_plane.during(held..).untouched()?;
 
     drop(pod);
-    leaves_nothing_behind(site, || operator.delete(), &pool)
+    leaves_nothing_behind(site, || operator.delete(), &pool)?;
+    cluster.control_plane.finish().map(drop)
 }
 
 /// An upgrade's gap lasts under a second by itself. A policy keeps it open, by refusing the new webhook configuration.

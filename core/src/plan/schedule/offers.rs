@@ -48,6 +48,16 @@ impl<'a> Schedule<'a> {
         let intent = self.planned.intent(pool);
         let paused = intent.sets.iter().filter(|set| set.facts.set.paused && asked(intent, set).is_some());
         refused.extend(paused.map(|set| ClosedGate::SetPaused(set.facts.set.name.clone())));
+        // An update in place takes only a Machine that has a Node.
+        let is_stuck = |set: &&SetIntent| {
+            set.facts.set.moves_machines && set.staying.hostless == set.staying.all && set.staying.all > 0
+        };
+        let stuck = intent.sets.iter().filter(is_stuck).find_map(|set| asked(intent, set).and(set.facts.claim));
+        refused.extend(stuck.map(|claim| ClosedGate::NoSpareHost {
+            hosts: self.planned.claims.ruled_out(claim),
+            for_surge: false,
+            faulty: None,
+        }));
         Err(refused)
     }
 

@@ -20,6 +20,11 @@ fn a_machine_with_no_node_buys_no_update_past_a_gate() {
 }
 
 #[test]
+fn a_last_machine_that_has_no_host_to_be_updated_on_is_a_reason() {
+    assert_eq!(site([updating("W", "SS").asks(0, 2)]).outcome(), "a NoSpareHost");
+}
+
+#[test]
 fn an_update_under_way_is_a_rebuild() {
     let beside = |other: Pool| {
         site(

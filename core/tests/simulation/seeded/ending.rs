@@ -79,7 +79,7 @@ fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
             fleet::earlier(world, facts.id.0).is_some_and(|earlier| fleet::is_unproven(world, earlier, facts.id.0))
         }
         Some(Reason::Halted) => {
-            let is_own = |name: &str| name.starts_with(&facts.new.name) || pool.updates_in_place();
+            let is_own = |name: &str| name.starts_with(&facts.new.name) || servers.may_stay_large.contains(&facts.id);
             let failed = facts.new.failures.failed.iter().filter(|failure| is_own(&failure.machine));
             count(failed) >= facts.setting("max-failures").map_or(3, |limit| limit.parse().unwrap_or(u32::MAX))
         }
@@ -98,9 +98,10 @@ fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
                 || is_stuck_nearby
         }
         Some(Reason::BudgetSpent) => {
-            facts.budget_is_spent()
-                || (facts.missing() >= pool.max_unavailable
-                    && facts.machines(|machine| !machine.is_available()) + facts.missing() > 0)
+            // Where Cluster API counts on Machines that cannot come, it asks for more than maxUnavailable allows.
+            let may_ask_too_much = pool.paused || facts.fails_preflight() || pool.sets.iter().any(|set| set.paused);
+            let is_short = facts.machines(|machine| !machine.is_available()) + facts.missing() > 0;
+            facts.budget_is_spent() || (facts.missing() >= pool.max_unavailable && (is_short || may_ask_too_much))
         }
         Some(Reason::SiteBusy) => is_stuck_anywhere,
         Some(Reason::NoSpareHost) => facts.free_hosts() == 0 || is_stuck_anywhere || planes_work,
@@ -127,11 +128,12 @@ pub fn is_stuck_anywhere(world: &World) -> bool {
         || pools(&world.site).into_iter().any(|id| is_unready(Facts::of(world, id)))
 }
 
-/// It lacks a Machine, a set is paused, or one that its rollout built is down.
+/// It lacks a Machine or has one to lose, a set is paused, or one that its rollout built is down.
 fn is_unready(facts: Facts) -> bool {
     let has_failed = facts.new.marks.rollout.is_some() && !facts.new.machines.iter().all(Machine::is_available);
     has_failed
         || facts.pool.sets.iter().any(|set| set.paused)
+        || facts.pool.sets.iter().any(|set| count(&set.machines) > set.replicas)
         || facts.machines(|_| true) < facts.pool.replicas.max(facts.pool.sets.iter().map(|set| set.replicas).sum())
 }
 

@@ -158,8 +158,9 @@ impl Oracle {
             Change::Set { pool, from, to, .. } if to > from => self.raise(Facts::of(world, *pool), servers),
             Change::Set { pool, name, from, to, .. } if to < from => {
                 let (replicas, owed) = self.shrinks.get_mut(pool).unwrap();
-                // An update in place leaves the pool no smaller.
-                let moves = world.pool(*pool).sets.iter().any(|set| set.name == *name && set.moves_machines);
+                // An update in place leaves the pool no smaller. But a Machine that is condemned is deleted.
+                let moves = |set: &MachineSet| set.moves_machines && !set.machines.iter().any(Machine::is_condemned);
+                let moves = world.pool(*pool).sets.iter().any(|set| set.name == *name && moves(set));
                 let for_shrink = if moves { 0 } else { (*owed).max(from.saturating_sub(*replicas)).min(from - to) };
                 *owed = owed.saturating_sub(for_shrink);
                 let lowering = Lowering { at: world.now, was_paced: true, for_shrink: 0 };
@@ -224,7 +225,9 @@ impl Oracle {
         if !facts.is_paced() || facts.old_machines().any(Machine::is_condemned) {
             self.upset = world.now;
         }
-        if !pool.has_old() || size <= pool.replicas || unfilled == 0 || world.now < self.upset + GRACE {
+        // A rollout that began unpaced is paced from when we have noted it.
+        let is_unnoted = new.marks.rollout.is_none() && self.sets_may_be_too_large;
+        if is_unnoted || !pool.has_old() || size <= pool.replicas || unfilled == 0 || world.now < self.upset + GRACE {
             return Ok(());
         }
         let is_dead = |machine: &&Machine| machine.is_live() && !machine.is_available();

@@ -39,12 +39,13 @@ impl<'a> Fleet<'a> {
         Cluster { api, namespace, name: format!("cluster-{number}"), number, model: &self.model }
     }
 
-    pub fn add(&self, numbers: Range<usize>) -> Result<()> {
-        for copy in numbers.clone().map(|number| self.copy(number)) {
+    /// `waves` are dealt out by the Clusters' numbers.
+    pub fn add(&self, numbers: Range<usize>, waves: &[&str]) -> Result<()> {
+        for (copy, wave) in numbers.clone().map(|number| (self.copy(number), waves[number % waves.len()])) {
             copy.api.apply(NAMESPACE, &copy.namespace, json!({}))?;
             let objects = self.model.objects.iter();
-            self.etcd
-                .put(objects.map(|(kind, name, text)| (*kind, &*copy.namespace, copy.own(name), copy.own(text))))?;
+            let own = |text| copy.own(text).replace(model::WAVE, wave);
+            self.etcd.put(objects.map(|(kind, name, text)| (*kind, &*copy.namespace, copy.own(name), own(text))))?;
         }
         self.wait_cached(numbers.end - 1, true)
     }

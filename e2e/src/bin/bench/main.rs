@@ -7,6 +7,7 @@ mod managers;
 mod model;
 mod permits;
 mod probes;
+mod profile;
 mod rollout;
 mod table;
 mod trials;
@@ -53,11 +54,12 @@ fn main() -> Result<()> {
 
 fn measure(management: &Management, options: &Options) -> Result<()> {
     eprintln!("Building a Cluster on each provider with the real controllers");
+    let manager = management.spawn_manager(&options.manager, &[]).and_then(|mut it| it.wait_serving().map(|()| it))?;
     let models = trials::in_parallel(&[&Metal3 as &'static dyn Provider, &Tinkerbell], |provider| {
         Model::build(management, *provider)
     })?;
     management.stop_cluster_api()?;
-    management.install_pacer()?;
+    drop(manager);
     let fleets = models.into_iter().map(|model| Fleet::new(management, model, options.per_namespace.get()));
     let fleets = fleets.collect::<Result<Vec<_>>>()?;
     management.audit_only_pacer()?;

@@ -8,6 +8,8 @@ use e2e::{ClusterSpec, Kind, Management, Object, PoolSpec, Site, json, tools};
 /// In the model's text, these stand for a copy's namespace and for its number.
 pub const NAMESPACE: &str = "site-yyyy";
 pub const NUMBER: &str = "zzzz";
+/// And this for its wave.
+pub const WAVE: &str = "-987654321";
 
 /// With a control plane of 3, these make 10 Machines.
 pub const WORKERS: (&str, usize) = ("workers", 6);
@@ -39,7 +41,13 @@ impl Model {
         let (cluster, home) = (format!("cluster-{NUMBER}"), format!("model-{}", host.plural));
         let site = Site::new(management, &home, provider)?;
         let pools = [WORKERS, INGRESS].map(|(name, size)| PoolSpec::new(&format!("{cluster}-{name}"), size, (0, 1)));
-        site.start(ClusterSpec::named(&cluster).kubeadm().with("settle", "0s").hosts(MACHINES), pools)?;
+        let spec = ClusterSpec::named(&cluster).kubeadm().with("settle", "0s").hosts(MACHINES);
+        site.start(spec.with("control-plane", "paced").with("fleet", "all").with("wave", WAVE), pools)?;
+        site.wait("we have made our notes", |state| {
+            let mut members = state.control_plane_machines(&cluster);
+            members.all(|machine| machine.annotation("capi-pacer.io/guarded").is_some())
+                && state.all(SET).all(|set| set.annotation("capi-pacer.io/lineage").is_some())
+        })?;
         site.wait("the Cluster is available", |state| state.all(CLUSTER).all(|cluster| cluster.is("Available")))?;
         if host == Metal3.kinds().host {
             inspect_hosts(&site)?;

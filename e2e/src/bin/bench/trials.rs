@@ -15,6 +15,7 @@ use crate::managers::{self, Pacer};
 use crate::model::{INGRESS, WORKERS};
 use crate::permits::Permits;
 use crate::probes::{Probes, Timings};
+use crate::profile::Profile;
 use crate::rollout::Rollout;
 
 const STARTS: usize = 3;
@@ -23,6 +24,9 @@ const POOLS_PER_CLUSTER: usize = 2;
 const SMALL: usize = 10;
 /// A rebuild takes this long for each pool that rolls, so that asks come as often in any fleet.
 const REBUILD_PER_POOL: Duration = Duration::from_millis(200);
+/// Those that roll are in the third, so that each of their steps looks at the earlier waves, and wakes the later.
+const FIVE_WAVES: &[&str] = &["3", "3", "3", "3", "1", "2", "4", "4", "5", "5"];
+const ONE_WAVE: &[&str] = &["1"];
 const HOST_CHANGES_A_SECOND: u32 = 20;
 /// Long enough to cover the last wake-up of a new leader.
 pub const AT_REST: Duration = Duration::from_secs(45);
@@ -96,13 +100,13 @@ impl<'a> Trials<'a> {
 
     /// Four such fleets in turn, since one has too few asks for a p99.
     pub fn small(&mut self) -> Result<(Carried, Churn)> {
-        let (mut numbers, mut small) = (self.add(SMALL)?, Carried { clusters: SMALL, ..Carried::default() });
+        let (mut numbers, mut small) = (self.add(SMALL, ONE_WAVE)?, Carried { clusters: SMALL, ..Carried::default() });
         let pacer = self.start(SMALL, &mut small.starts)?;
         small.cpu_for_hosts = self.change_hosts(&pacer, &numbers)?;
         for _ in 0..4 {
             self.roll(&pacer, &self.hold(numbers.clone())?, false, &mut small.rolled)?;
             self.fleet.remove(numbers)?;
-            numbers = self.add(SMALL)?;
+            numbers = self.add(SMALL, ONE_WAVE)?;
         }
         small.starts.peak.push(managers::peak_memory(pacer.manager.id())?);
         let churn = self.churn(&pacer)?;
@@ -113,9 +117,9 @@ impl<'a> Trials<'a> {
 
     pub fn large(&mut self) -> Result<(Carried, OnlyLarge)> {
         let clusters = usize::from(self.options.clusters);
-        let tenth = self.add(clusters / 10)?;
+        let tenth = self.add(clusters / 10, FIVE_WAVES)?;
         let on_tenth = Commands::time(self.management, &self.options.manager, self.fleet, tenth.clone())?;
-        let numbers = tenth.start..self.add(clusters - tenth.len())?.end;
+        let numbers = tenth.start..self.add(clusters - tenth.len(), FIVE_WAVES)?.end;
         let commands = [on_tenth, Commands::time(self.management, &self.options.manager, self.fleet, numbers.clone())?];
 
         let flags = [self.options.flags.clone(), vec!["--max-rebuilds=1000".to_owned()]].concat();
@@ -129,7 +133,9 @@ impl<'a> Trials<'a> {
         let pacer = self.start(clusters, &mut large.starts)?;
         let rollouts = self.hold(every_tenth(0))?;
         let calls_at_rest = self.calls_at_rest()?;
+        let before = Profile::take(self.management, &pacer)?;
         self.roll(&pacer, &rollouts, false, &mut large.rolled)?;
+        Profile::take(self.management, &pacer)?.print_since(&before);
         large.cpu_for_hosts = self.change_hosts(&pacer, &numbers)?;
         let (mut quiet, mut disturbed) = (Rolled::default(), Rolled::default());
         self.roll(&pacer, &self.hold(every_tenth(2).take(SMALL))?, false, &mut quiet)?;
@@ -144,15 +150,15 @@ impl<'a> Trials<'a> {
     /// Starts both managers on a large fleet of another kind.
     pub fn starts_on(mut self, fleet: &'a Fleet<'a>) -> Result<Starts> {
         self.fleet = fleet;
-        let (clusters, mut starts) = (self.add(self.options.clusters.into())?.len(), Starts::default());
+        let (clusters, mut starts) = (self.add(self.options.clusters.into(), FIVE_WAVES)?.len(), Starts::default());
         self.start_both(clusters, &mut starts)?.stop()?;
         Ok(starts)
     }
 
-    fn add(&mut self, clusters: usize) -> Result<Range<usize>> {
+    fn add(&mut self, clusters: usize, waves: &[&str]) -> Result<Range<usize>> {
         eprintln!("Adding {clusters} Clusters");
         self.used += clusters;
-        self.fleet.add(self.used - clusters..self.used)?;
+        self.fleet.add(self.used - clusters..self.used, waves)?;
         Ok(self.used - clusters..self.used)
     }
 
@@ -160,7 +166,7 @@ impl<'a> Trials<'a> {
     fn churn(&mut self, pacer: &Pacer) -> Result<Churn> {
         let mut churn = Churn::default();
         for _ in 0..5 {
-            let wave = self.add(usize::from(self.options.clusters) / 10)?;
+            let wave = self.add(usize::from(self.options.clusters) / 10, ONE_WAVE)?;
             in_parallel(&wave.clone().collect::<Vec<_>>(), |number| {
                 Rollout::begin(self.fleet.copy(*number), INGRESS.0, self.permits)?.finish(Duration::ZERO)
             })?;

@@ -76,6 +76,13 @@ impl<'s> Shell<'s> {
         Ok(Self { site, home, env })
     }
 
+    /// As after `. file`, where that sets the PATH and the kubeconfig.
+    pub fn source(&mut self, file: &Path) -> Result<()> {
+        let values = self.ok(&format!(r#"PATH=; . '{}'; printf '%s\n' "$PATH" "$KUBECONFIG""#, file.display()))?;
+        self.env.extend(["PATH", "KUBECONFIG"].into_iter().zip(values.lines().map(str::to_owned)));
+        Ok(())
+    }
+
     pub fn run(&self, line: &str) -> Result<Ran> {
         let output = Command::new("/bin/sh").args(["-c", line]).env_clear().envs(self.env.clone()).output()?;
         let (stdout, stderr) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);

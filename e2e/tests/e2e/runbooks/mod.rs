@@ -1,6 +1,8 @@
 //! Each page of `docs/runbooks`, followed from top to bottom. A scenario plays only the world around it.
 
+mod fleets;
 mod page;
+mod tutorial;
 
 use anyhow::Context;
 use e2e::kinds::POOL;
@@ -14,7 +16,8 @@ use crate::plan::{Manifests, home};
 use crate::wait_for::{Storage, wait_closed};
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![
+    let own = [
+        scenario!(adopting_a_site).alone(),
         scenario!(no_spare_host),
         scenario!(nightly_image),
         scenario!(storage_cluster),
@@ -25,7 +28,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(stalled_rollout),
         scenario!(stop_and_roll_back),
         scenario!(gitops),
-    ]
+    ];
+    own.into_iter().chain(fleets::scenarios()).chain(tutorial::scenarios()).collect()
 }
 
 fn paris() -> ClusterSpec {
@@ -34,6 +38,16 @@ fn paris() -> ClusterSpec {
 
 fn open<'s>(site: &'s Site, cluster: &Cluster, page: &str) -> Result<Page<'s>> {
     Page::open(site, page, Manifests::of(site, cluster)?, "site.yaml")
+}
+
+fn adopting_a_site(site: &Site) -> Result<()> {
+    let _manager = site.management.start_manager(&["--leader-elect"])?;
+    let pools = [PoolSpec::new("storage", 1, (0, 1)).unpaced(), PoolSpec::new("workers", 1, (1, 0)).unpaced()];
+    let (cluster, _) = site.start(paris().hosts(3), pools)?;
+    let (page, start) = (open(site, &cluster, "adopt-a-site.md")?, site.mark("the runbook starts")?);
+    page.finish()?;
+    site.wait_quiet(2)?;
+    site.during(start..).untouched()
 }
 
 fn no_spare_host(site: &Site) -> Result<()> {
@@ -81,7 +95,7 @@ fn storage_cluster(site: &Site) -> Result<()> {
     let (cluster, [storage]) = site.start(paris(), [PoolSpec::new("storage", 2, (0, 1))])?;
     storage.image_patch("v2")?;
     let (mut page, start) = (open(site, &cluster, "storage-cluster.md")?, site.mark("the runbook starts")?);
-    page.read("soak: 15m", "soak: 1s").read("soak=90m", "soak=2s");
+    page.read("soak: 15m", "soak: 1s").read("soak: 90m", "soak: 2s");
     page.through("kubectl apply")?;
     storage.wait_held("GateClosed")?;
     page.through("release")?;
@@ -102,7 +116,7 @@ fn storage_cluster_while_its_nodes_reboot(site: &Site) -> Result<()> {
     page.read("soak: 15m", "soak: 1s").through("kubectl apply")?;
     wait_closed(&storage, "0 or NaN")?;
     page.through("release")?;
-    page.skip();
+    page.skip(2);
     let mut closed = start;
     for _ in &old {
         wait_closed(&storage, "0 or NaN")?;
@@ -167,8 +181,9 @@ fn flaky_server(site: &Site) -> Result<()> {
 
 fn stalled_rollout(site: &Site) -> Result<()> {
     let (cluster, [workers]) = site.start(paris(), [PoolSpec::new("workers", 2, (0, 1)).with("deadline", "1s")])?;
-    let (mut page, old) = (open(site, &cluster, "stalled-rollout.md")?, workers.hold_cleaning());
+    let old = workers.hold_cleaning();
     workers.set_image("v2")?;
+    let mut page = open(site, &cluster, "stalled-rollout.md")?;
     let stuck = workers.wait_deleting(1)?.remove(0);
     workers.wait("has stalled in cleaning", |state, pool| {
         let host = site.hardware.host_of(state, &stuck);
@@ -189,7 +204,7 @@ fn stalled_rollout(site: &Site) -> Result<()> {
 
     workers.set("soak", "30")?;
     workers.wait_condition("RolloutHeld", "InvalidSetting")?;
-    page.through("kubectl annotate")?;
+    page.through("kubectl apply")?;
     workers.wait_unmarked()?;
     page.finish()
 }

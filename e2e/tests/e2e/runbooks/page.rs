@@ -15,8 +15,8 @@ const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
 pub struct Page<'s> {
     pub shell: Shell<'s>,
-    manifests: Manifests,
-    file: PathBuf,
+    /// With the file that they are kept in.
+    manifests: Option<(Manifests, PathBuf)>,
     steps: VecDeque<Step>,
     /// The page's words, and what they are here.
     names: Vec<(String, String)>,
@@ -36,12 +36,17 @@ impl<'s> Page<'s> {
         let file = home(&shell)?.join(file);
         fs::create_dir_all(file.parent().context("no folder")?)?;
         manifests.save(&file)?;
-        let steps = steps(&fs::read_to_string(tools::root().join("docs/runbooks").join(page))?)?;
-        let mut page = Self { shell, manifests, file, steps, names: Vec::new(), wrong: Vec::new() };
+        let mut page = Self { manifests: Some((manifests, file)), ..Self::of(shell, &format!("runbooks/{page}"))? };
         let namespace = site.namespace();
         page.read("-n prod", &format!("-n {namespace}")).read("prod/", &format!("{namespace}/"));
         page.read("namespace prod", &format!("namespace {namespace}")).read("-v1", "-a");
         Ok(page)
+    }
+
+    /// A page of `docs` that has only commands.
+    pub fn of(shell: Shell<'s>, page: &str) -> Result<Self> {
+        let steps = steps(&fs::read_to_string(tools::root().join("docs").join(page))?)?;
+        Ok(Self { shell, manifests: None, steps, names: Vec::new(), wrong: Vec::new() })
     }
 
     /// From now on, reads these words of the page as others.
@@ -61,9 +66,9 @@ impl<'s> Page<'s> {
         }
     }
 
-    /// Passes over the next step, which the page offers only for another case.
-    pub fn skip(&mut self) {
-        self.steps.pop_front();
+    /// Passes over the next steps, which the page offers only for another case.
+    pub fn skip(&mut self, steps: usize) {
+        self.steps.drain(..steps);
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -80,8 +85,9 @@ impl<'s> Page<'s> {
         match step {
             Step::Edit(yaml) => {
                 let edits: Vec<Value> = tools::documents(&here(yaml))?;
-                edits.iter().try_for_each(|edit| self.manifests.edit(edit))?;
-                self.manifests.save(&self.file)
+                let (manifests, file) = self.manifests.as_mut().context("this page has no manifests")?;
+                edits.iter().try_for_each(|edit| manifests.edit(edit))?;
+                manifests.save(file)
             }
             Step::Command { line, prints, exit } => {
                 // A wait that the page gives hours must not hang the suite.
@@ -111,8 +117,8 @@ fn steps(page: &str) -> Result<VecDeque<Step>> {
                     }
                 }
             }
-            // `plan::the_job_of_the_runbook` runs it.
-            Some(("yaml workflow", _)) => {}
+            // `plan::the_job_of_the_runbook` runs the one, and `tutorial` the other.
+            Some(("yaml workflow" | "sh playground", _)) => {}
             _ => bail!("a block is neither yaml nor console, and so would go untested: {block}"),
         }
     }
