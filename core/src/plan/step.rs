@@ -128,6 +128,8 @@ fn kind_of_removal(planned: &Planned, pool: PoolIndex, set: usize, victim: &Mach
     let staying = before.sets[set].staying;
     let is_too_large = before.sets[set].replicas > before.desired();
     let is_due = match victim.protection {
+        // A new set that is too large must shrink anyway, and may pay all that is owed.
+        _ if !is_too_large && before.new_set().is_some_and(|new| new.replicas > before.desired()) => false,
         _ if victim.is_marked() => is_too_large || before.shrink_due(true),
         None => is_too_large || before.shrink_due(false),
         // These go only when their set alone is too large, and has no other Machine to give.

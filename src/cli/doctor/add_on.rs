@@ -131,7 +131,7 @@ impl<'a> AddOn<'a> {
             .chain(in_sight)
             .next()
             .map_or("default", String::as_str);
-        if let Some(gap) = sight.enforcement.as_ref().and_then(|enforcement| enforcement.gap_in(namespace, true)) {
+        if let Some(gap) = sight.enforcement.as_ref().and_then(|enforcement| enforcement.gap_in(namespace, false)) {
             return vec![Check::fail("webhook", &format!("{gap}, so no gate protects a server"), REAPPLY)];
         }
         let own = env!("CARGO_PKG_VERSION");

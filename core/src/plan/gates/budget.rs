@@ -1,9 +1,11 @@
 //! `BudgetSpent`: the Cluster's `max-unavailable`, and the pool's own.
 
 use crate::plan::closed::ClosedGate;
+use crate::plan::facts::MachineFacts;
 use crate::plan::intent::Intent;
 use crate::plan::planned::Planned;
-use crate::plan::step::{Origin, Step};
+use crate::plan::step::{Change, Origin, Step};
+use crate::plan::table::StepKind;
 
 pub fn check(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     cluster_budget(planned, step).or_else(|| pool_floor(planned, step))
@@ -16,8 +18,10 @@ fn cluster_budget(planned: &Planned, step: &Step) -> Option<ClosedGate> {
     let (facts, used) = (step.after.facts, planned.usage.clusters[step.pool.cluster]);
     let budget = facts.settings.max_unavailable?.of(used.workers);
     let counted = planned.siblings(step.pool).iter().filter(|pool| !facts.cluster.awaits_version(pool.facts.pool));
-    let is_spent = match step.change.victim()?.down_since() {
-        Some(since) => {
+    let is_spent = match step.change.victim().map(MachineFacts::down_since) {
+        // A replica that is dropped waits for gates only if a server could go in its place.
+        None => matches!(step.change, Change::Drop) && step.kind == StepKind::Rollout && used.missing >= budget,
+        Some(Some(since)) => {
             step.after.missing_before(since) > planned.intent(step.pool).missing_before(since)
                 && counted
                     .clone()
@@ -25,7 +29,7 @@ fn cluster_budget(planned: &Planned, step: &Step) -> Option<ClosedGate> {
                     .fold(used.control_plane_missing, u32::saturating_add)
                     >= budget
         }
-        None => step.effect.loses_worker && used.missing >= budget,
+        Some(None) => step.effect.loses_worker && used.missing >= budget,
     };
     is_spent.then(|| {
         let short = counted.filter(|pool| pool.missing() > 0);

@@ -182,3 +182,18 @@ fn a_rebuilt_machine_that_is_away_for_a_moment_is_no_stall() {
     };
     assert_eq!([stall("R"), stall("O")], [None, Some("MachineStuck")]);
 }
+
+#[test]
+fn a_replica_whose_drop_could_take_a_server_waits_for_the_budget() {
+    let dropping =
+        |letters| site([pool("a", 3, (0, 1), letters, "").asks(2, 0)]).with("max-unavailable", "1").outcome();
+    assert!(dropping("SS-").contains("a-old permit 2"));
+    assert!(!dropping("SM-").contains("a-old permit"));
+}
+
+#[test]
+fn a_shrink_by_one_passes_the_gates_once_though_two_machines_are_marked() {
+    let mut shrunk = pool("a", 1, (1, 0), "M", "SM").asks(0, 1).shrunk_from(2).on_hold();
+    shrunk.sets[1].marks.guarded = true;
+    assert_eq!(site([shrunk]).outcome(), "a-new permit 1, a HeldByOperator");
+}

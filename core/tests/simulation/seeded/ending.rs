@@ -146,6 +146,8 @@ pub fn does_no_harm(world: &World, servers: &Servers) -> Verdict {
         || all.iter().any(|f| f.pool.on_delete || f.cannot_mend_its_rack())
         || (0..world.site.clusters.len()).any(|cluster| fleet::awaits_version(world, cluster))
         || all.iter().any(|f| fleet::earlier(world, f.id.0).is_some() && f.machines(|_| true) > f.pool.replicas)
+        // Hosts are kept for the Machines that an unpaced pool has asked for, though it cannot create them yet.
+        || all.iter().any(|f| !f.is_paced() && f.awaits_version() && count(&f.new.machines) < f.new.replicas)
         || (!servers.may_stay_large.is_empty() && all.iter().any(|f| f.control_plane_is_changing()));
     let hosts_differ = world.site.hosts.iter().any(|host| host.labels.contains_key("role"))
         || all.iter().any(|facts| facts.claim().reuses_hosts);

@@ -358,6 +358,9 @@ fn rebuild_limits(facts: Facts, unseen: u32) -> Verdict {
     let world = facts.world;
     let in_cluster = unseen + facts.siblings().map(|pool| rebuilds(world, Group::Pool(pool.id))).sum::<u32>();
     let in_site = unseen + world.groups().map(|group| rebuilds(world, group)).sum::<u32>();
+    // A removal that frees a host for a control plane does not wait for a slot.
+    let mut members = world.site.clusters.iter().flat_map(|cluster| &cluster.control_plane).flat_map(|p| &p.machines);
+    let in_site = in_site - u32::from(unseen == 0 && members.any(Machine::lacks_host));
     none_of(&[
         (
             facts.setting("soak").is_some() && in_cluster > 1 && (unseen > 0 || facts.setting("domain") != Some(RACK)),
