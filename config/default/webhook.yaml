@@ -75,6 +75,8 @@ webhooks:
           && !oldObject.?status.?conditions.orValue([]).exists(condition,
           condition.type == 'UpToDate' && condition.status == 'True'
           || condition.type == 'OwnerRemediated' && condition.status == 'False')
+          && !oldObject.?status.?deprecated.?v1beta1.?conditions.orValue([]).exists(condition,
+          condition.type == 'OwnerRemediated' && condition.status == 'False')
       # A service account that may write the control plane's status is taken for its controller.
       - name: by-its-controller
         expression: >-

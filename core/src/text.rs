@@ -78,6 +78,11 @@ pub fn time(time: Timestamp) -> String {
     format!("{time:.0}")
 }
 
+/// A time as it is reported.
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

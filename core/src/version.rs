@@ -2,6 +2,9 @@
 
 use std::cmp::Ordering;
 
+/// How many minors a kubelet may be behind its control plane.
+pub const MAX_MINOR_SKEW: u64 = 3;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version(semver::Version);
 

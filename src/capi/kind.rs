@@ -56,7 +56,7 @@ impl Kind {
         Self { group: Cow::Borrowed(group), name: Cow::Borrowed(name) }
     }
 
-    /// The resource of one of the [`FIXED`] kinds. A provider's is found by `Store::resource`.
+    /// The resource of one of Cluster API's own kinds, or of CRDs. A provider's is found by `Store::resource`.
     pub fn resource(&self) -> ApiResource {
         self.resource_at(if *self == CRD { "v1" } else { VERSION })
     }

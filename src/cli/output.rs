@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-/// Of the documents that `status` and `plan` print.
+/// Of the documents that the commands print.
 pub const API_VERSION: &str = "capi-pacer.io/v1";
 
 #[derive(Args, Clone, Copy, Debug)]

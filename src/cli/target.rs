@@ -35,7 +35,7 @@ pub struct StandingHold<'a> {
     pub why: &'a str,
 }
 
-/// What `hold`, `release`, `keep` and `approve` print under `-o`.
+/// What the commands that annotate print under `-o`.
 #[derive(Serialize)]
 pub struct Change {
     kind: String,

@@ -1,14 +1,13 @@
 //! How long a rebuild takes here: from a flag, else from the site's history, else a default.
 
 use clap::Args;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use pacer_core::forecast;
-use pacer_core::model::{Cluster, Machine, OwnTimes, Site};
+use pacer_core::model::{Cluster, LONGEST_BUILD, Machine, OwnTimes, Site};
 use pacer_core::settings::parse_duration;
+pub use pacer_core::text::whole_second;
 use serde::Serialize;
 
-/// A Machine that took longer has been down and come back since it was built.
-const LONGEST_BUILD: SignedDuration = SignedDuration::from_hours(3);
 /// What the forecast itself allows for a Machine to claim its host.
 const CLAIM: SignedDuration = SignedDuration::from_secs(1);
 
@@ -101,11 +100,6 @@ impl Times {
             [self.drain, self.clean, self.provision, self.join].map(|time| SignedDuration::from_secs(time.seconds));
         forecast::Times { drain, clean, provision, join }
     }
-}
-
-/// A forecast's time as it is reported.
-pub fn whole_second(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 fn median(samples: impl Iterator<Item = SignedDuration>, source: Source) -> Option<Time> {

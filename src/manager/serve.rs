@@ -63,7 +63,7 @@ pub fn in_time(routes: Router) -> IntoMakeService<Router> {
 }
 
 /// Ready means that every fixed kind has been listed or refused. It then stays so, since the
-/// webhook needs no cache and must not drop out of its Service when the API server blinks.
+/// webhook works without the cache, and must not drop out of its Service when the API server blinks.
 pub async fn health(listener: TcpListener, cache: Arc<Cache>) -> Result<()> {
     let ready = move || {
         let is_filled = cache.is_filled();

@@ -1,4 +1,4 @@
-//! The one writer. It only patches, so it never drops a field that it does not know.
+//! The one writer. It only patches Cluster API's objects, so it never drops a field that it does not know.
 
 use std::sync::Arc;
 

@@ -2,7 +2,7 @@
 //!
 //! The [`Ledger`] remembers what each Cluster's last plan took of the hosts and of `--max-rebuilds`, how it
 //! stands in its wave, and who waits for those. A [`Pass`] plans some Clusters against it, and says what to read again before writing.
-//! The manager, the simulator, the model check and the forecast differ only in their [`Source`].
+//! The manager, the simulator and the model check differ only in their [`Source`]. The forecast has no cache, so no `Pass`.
 
 mod ledger;
 mod pass;

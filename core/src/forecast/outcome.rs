@@ -102,9 +102,3 @@ impl Forecast {
         self.lanes[first..].iter().find(|lane| lane.group == group)
     }
 }
-
-impl Lane {
-    pub fn most_down(&self) -> u32 {
-        self.down.iter().map(|(_, down)| *down).max().unwrap_or(0)
-    }
-}

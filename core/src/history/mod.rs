@@ -131,6 +131,12 @@ pub enum ActKind {
     Resume,
 }
 
+impl Outcome {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Rolling | Self::Halted)
+    }
+}
+
 impl Record {
     /// It outlasts a move, and differs for a pool that was deleted and made again.
     pub fn name(&self) -> String {
@@ -145,7 +151,7 @@ impl Record {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.outcome, Outcome::Rolling | Outcome::Halted)
+        self.outcome.is_open()
     }
 
     /// The time at each gate, with the present wait.

@@ -9,6 +9,7 @@ use crate::model::{Cluster, Host, Machine, MachineSet, Pool, State, count};
 use crate::names::{APPROVED_BY, RESUMED_BY};
 use crate::plan::{ClosedGate, Held, domain_of};
 use crate::settings::{Settings, holds, own_holds};
+use crate::text::whole_second;
 use crate::text::{plain, quoted_report};
 
 /// A paced pool at one moment.
@@ -261,8 +262,4 @@ fn changes(old: &MachineSet, new: &MachineSet) -> Vec<String> {
     let templates = ["infrastructure", "bootstrap"].into_iter().zip(old.made_from.iter().zip(&new.made_from));
     let differing = versions.into_iter().chain(templates).filter(|(_, (before, after))| before != after);
     differing.map(|(what, (before, after))| format!("{what}: {} -> {}", plain(before), plain(after))).collect()
-}
-
-fn whole_second(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

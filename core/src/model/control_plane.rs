@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Claim, Cluster, Condition, Machine, MachineSet, Pool, Template, count};
-use crate::control_plane_marks::Notes;
+use crate::control_plane_marks::{Notes, StepPermit};
 use crate::marks::Marks;
 use crate::names::{CONTROL_PLANE, CONTROL_PLANE_POOL, ENABLED, RESUMED, RESUMED_BY};
 use crate::version::Version;
@@ -52,6 +52,10 @@ pub struct Counters {
 impl ControlPlane {
     pub fn live(&self) -> impl Iterator<Item = &Machine> + Clone {
         self.machines.iter().filter(|machine| machine.is_live())
+    }
+
+    pub fn unused_permits(&self) -> impl Iterator<Item = &StepPermit> {
+        self.live().filter_map(Machine::permit).filter(|permit| permit.is_unused(self))
     }
 
     /// Whether a live Machine is out of date, by any of the signs that providers give.

@@ -30,6 +30,9 @@ pub use state::State;
 /// The annotations under our prefixes, by full key.
 pub type Annotations = BTreeMap<String, String>;
 
+/// A Machine that became Available later than this after its creation has been down and come back.
+pub const LONGEST_BUILD: jiff::SignedDuration = jiff::SignedDuration::from_hours(3);
+
 /// Clusters that are planned together, and the hosts that they hold or could take.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {

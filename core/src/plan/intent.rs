@@ -173,7 +173,12 @@ impl<'a> Intent<'a> {
         let creatable = self.sum(SetIntent::creatable).saturating_add(self.open_holes());
         let building =
             self.new_set().map_or(0, |new| new.staying.building) + self.sum_of_old(|set| set.staying.updating);
-        building.saturating_add(if self.facts.can_build { creatable } else { 0 })
+        // One that is condemned waits for a paced control plane, which must not wait for its slot.
+        let is_stranded = self.facts.awaits_control_plane && self.facts.cluster.paced_control_plane().is_some();
+        let stranded = self.new_set().filter(|_| is_stranded).map_or(0, |new| {
+            count(new.facts.live.iter().filter(|machine| machine.building && machine.is_remediable()))
+        });
+        building.saturating_sub(stranded).saturating_add(if self.facts.can_build { creatable } else { 0 })
     }
 
     pub fn rebuilds(&self) -> u32 {

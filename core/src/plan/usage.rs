@@ -3,7 +3,7 @@
 use super::facts::{ClaimId, Claimants, Claims};
 use super::intent::Intent;
 use super::spares::Spares;
-use crate::model::{Cluster, Machine, Need, Site, State, count};
+use crate::model::{Cluster, Need, Site, State, count};
 
 pub struct Usage {
     /// In the order of the site's Clusters.
@@ -96,9 +96,8 @@ impl Usage {
         if cluster.paced_control_plane().is_some() {
             let (serving, replicas) = (count(states.filter(|state| *state == State::Serving)), plane.replicas?);
             // A permit counts as spent until it is gone, and a hole is a rebuild half done.
-            let permits = || plane.live().filter_map(Machine::permit).filter(|permit| permit.is_unused(plane));
-            rebuilds = rebuilds.max((permits().next().is_some() || count(plane.live()) < replicas).into());
-            let about_to_go = permits().any(|permit| permit.removes) && serving == count(plane.live());
+            rebuilds = rebuilds.max((plane.unused_permits().next().is_some() || count(plane.live()) < replicas).into());
+            let about_to_go = plane.unused_permits().any(|permit| permit.removes) && serving == count(plane.live());
             let missing = (replicas + u32::from(about_to_go)).saturating_sub(serving);
             (self.clusters[index].control_plane_missing, self.clusters[index].missing) = (missing, missing);
         }

@@ -2,7 +2,7 @@
 //! may be rolling, as at a middle step of a chained upgrade. So we do, for our own annotations.
 
 use pacer_core::model::{Annotations, Pool};
-use pacer_core::names::{self, ENABLED};
+use pacer_core::names::ENABLED;
 
 /// Gives the pool the annotations that it will get with its version.
 ///
@@ -19,8 +19,7 @@ pub fn pass_on(pool: &mut Pool, given: &Annotations, of_topology: &Annotations, 
     }
 
     // The webhook goes by the sets' own `enabled`, which we cannot change for good.
-    let is_enabled = names::is_enabled(pool.annotations.get(ENABLED).map(String::as_str));
-    pool.is_opting_out = was_enabled && !is_enabled;
+    pool.is_opting_out = was_enabled && !pool.is_enabled();
     if !was_enabled {
         pool.annotations.remove(ENABLED);
         pool.annotations.extend(enabled.map(|value| (ENABLED.to_owned(), value)));

@@ -92,7 +92,7 @@ impl Rollout {
     /// Its end; or now, if it has none; or else the last that is known of it.
     pub fn last_seen(&self, now: Timestamp) -> Timestamp {
         let times = self.rebuilds.iter().flat_map(Rebuild::machines).flat_map(|machine| machine.stages.values());
-        let is_open = matches!(self.outcome, Outcome::Rolling | Outcome::Halted);
+        let is_open = self.outcome.is_open();
         self.ended.unwrap_or_else(|| if is_open { now } else { times.copied().fold(self.started, Timestamp::max) })
     }
 }

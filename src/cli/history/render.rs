@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use pacer_core::history::{Act, ActKind, Fate, Outcome};
+use pacer_core::history::{Act, ActKind, Fate};
 
 use super::document::{History, Machine, Rebuild, Rollout};
 use crate::cli::page::{BAD, BOLD, DIM, GOOD, MOVING, PLAIN, Page, WAITING, age};
@@ -55,7 +55,7 @@ pub fn facts(rollout: &Rollout, zone: &TimeZone) -> Vec<(&'static str, String)> 
     match rollout.ended {
         Some(end) => facts
             .push(("Ended", format!("{}, after {}", stamp(end), age(end.as_second() - rollout.started.as_second())))),
-        None if matches!(rollout.outcome, Outcome::Rolling | Outcome::Halted) => {}
+        None if rollout.outcome.is_open() => {}
         None => facts.push(("Ended", "while no manager was watching".to_owned())),
     }
     let waits = rollout.seconds_held.iter().filter(|(_, seconds)| **seconds > 0);

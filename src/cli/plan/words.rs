@@ -1,4 +1,4 @@
-//! The words that the terminal's page and the SVG share.
+//! The words that the terminal's page, the Markdown and the SVG share.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

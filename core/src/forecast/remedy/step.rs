@@ -124,10 +124,7 @@ impl Step {
                 (pool.on_delete, pool.max_surge) = (false, 1);
             }
             Self::MendMachines(cluster, _) => {
-                let cluster = &mut site.clusters[cluster];
-                let workers =
-                    cluster.pools.iter_mut().flat_map(|pool| &mut pool.sets).flat_map(|set| &mut set.machines);
-                for machine in workers.chain(cluster.control_plane.iter_mut().flat_map(|plane| &mut plane.machines)) {
+                for machine in site.clusters[cluster].machines_mut() {
                     if is_broken(machine, &site.hosts) {
                         machine.host.into_iter().for_each(|host| site.hosts[host].fault = None);
                         if machine.is_live() && machine.node_name.is_some() {

@@ -5,10 +5,7 @@
 
 use super::{Edit, Revision, World};
 use crate::model::{Pool, Template, count};
-use crate::version::Version;
-
-/// How many minors a kubelet may be behind its control plane.
-const MOST_SKEW: u64 = 3;
+use crate::version::{MAX_MINOR_SKEW, Version};
 /// A longer chain is a slip of the pen, and is taken as one step so that the forecast ends.
 const MOST_STEPS: u64 = 20;
 
@@ -28,7 +25,7 @@ impl World {
         let version = plane.version.clone();
         let mut waiting: Vec<_> = pools.filter(|(_, pool)| pool.version != version).collect();
         let must_catch_up =
-            waiting.iter().any(|(_, pool)| minors_between(pool.version.as_ref(), version.as_ref()) >= MOST_SKEW);
+            waiting.iter().any(|(_, pool)| minors_between(pool.version.as_ref(), version.as_ref()) >= MAX_MINOR_SKEW);
         if version.as_ref() != Some(target) && !must_catch_up {
             let (next, surges) = (Some(next_step(version.as_ref(), target)), !state.roll.deletes_first);
             return (upgrading == 0).then(|| {

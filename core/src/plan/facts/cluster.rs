@@ -2,7 +2,7 @@
 
 use super::{Claims, ControlPlaneFacts, PoolFacts, Role, lineage};
 use crate::lineage::Lineage;
-use crate::model::{Cluster, ClusterKey, Host, Phase, Pool, Problem, Standing, Wave};
+use crate::model::{Cluster, ClusterKey, Host, Phase, Pool, Problem, Standing, State, Wave};
 use crate::names::{BAKE, FLEET, WAVE};
 use crate::plan::clock::Clock;
 use crate::settings::Settings;
@@ -28,6 +28,11 @@ impl<'a> ClusterFacts<'a> {
         let control_plane = ControlPlaneFacts::of(cluster, &settings, hosts, clock);
         let facts = Self { cluster, key: cluster.key(), clock, settings, pools, control_plane, standing: None };
         Self { standing: facts.standing(), ..facts }
+    }
+
+    pub fn workers_down(&self) -> Vec<String> {
+        let workers = self.pools.iter().flat_map(PoolFacts::live);
+        workers.filter(|worker| worker.state == State::Down).map(|worker| worker.machine.name.clone()).collect()
     }
 
     fn standing(&self) -> Option<Standing> {
@@ -82,8 +87,9 @@ impl<'a> ClusterFacts<'a> {
         let plane = cluster.control_plane.iter().filter(|_| paced_plane.is_none()).flat_map(|plane| &plane.machines);
         let ends =
             lineages().filter_map(|Lineage { ended, .. }| *ended).chain(lineage::last_built(unnoted.chain(plane)));
-        let down =
-            cluster.machines().filter(|machine| machine.is_live()).filter_map(|machine| machine.unavailable_since);
+        // A Machine that its health check has taken counts until its replacement serves.
+        let away = cluster.machines().filter(|machine| !machine.is_available());
+        let down = away.map(|machine| machine.unavailable_since.or(machine.deleting_since).unwrap_or(machine.created));
         Phase::Done { ended: ends.max(), down_since: down.min() }
     }
 }

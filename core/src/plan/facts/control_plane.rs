@@ -16,6 +16,8 @@ use crate::settings::Settings;
 
 /// With less left on its certificates, a wait for the next night or wave could cost the whole Cluster.
 const LEAST_VALIDITY: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// Between the leader's clock, by which a permit expires, and the API server's, by which a Machine is created.
+const MOST_SKEW: SignedDuration = SignedDuration::from_secs(90);
 
 pub struct ControlPlaneFacts<'a> {
     pub cluster: &'a Cluster,
@@ -117,6 +119,11 @@ fn first_notes(plane: &ControlPlane) -> Notes {
 
 fn current(mut notes: Notes, plane: &ControlPlane, settings: &Settings, now: Timestamp) -> Notes {
     let (live, replicas) = (count(plane.live()), plane.replicas.unwrap_or(0));
+    // An edit that rolls nothing, as of CoreDNS's version, changes what a later rollback would return to.
+    if notes.began.is_none() && !plane.behind && !plane.is_rolling() && plane.live().all(|m| m.up_to_date == Some(true))
+    {
+        notes.lineage.template = plane.identity();
+    }
     if notes.is_overtaken(plane) {
         let took_no_step =
             notes.began.is_some_and(|began| plane.machines.iter().all(|m| m.created.as_second() < began.as_second()));
@@ -130,7 +137,10 @@ fn current(mut notes: Notes, plane: &ControlPlane, settings: &Settings, now: Tim
     if settings.resumed == Some(notes.lineage.rollback_number()) {
         (notes.lineage.is_rollback, notes.left_stale_config) = (false, false);
     }
-    let was_permitted = plane.live().filter_map(Machine::permit).any(|permit| count(&permit.among) < live);
+    let was_permitted = plane.live().filter_map(Machine::permit).any(|permit| {
+        let came_in_time = |new: &Machine| new.created.duration_since(permit.expires) <= MOST_SKEW;
+        count(&permit.among) < live && plane.live().filter(|m| !permit.among.contains(&m.name)).all(came_in_time)
+    });
     notes.has_surged = live > replicas && (notes.has_surged || was_permitted);
     notes.size = if live > replicas + u32::from(notes.has_surged) { notes.size.max(replicas) } else { replicas };
     notes

@@ -1,20 +1,27 @@
 //! Brings a pool's lineage up to date.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use crate::lineage::{Lineage, identity};
-use crate::model::{Machine, MachineSet, Pool};
+use crate::model::{LONGEST_BUILD, Machine, MachineSet, Pool};
 use crate::settings::Settings;
 
-/// A Machine that became Available later than this after its creation has only rebooted.
-const LONGEST_BUILD: SignedDuration = SignedDuration::from_hours(2);
+pub fn stored(pool: &Pool) -> Option<&Lineage> {
+    pool.sets.iter().filter_map(|set| set.lineage.as_ref()).max_by_key(|stored| stored.revision)
+}
 
 pub fn of(pool: &Pool, settings: &Settings, is_over: bool, now: Timestamp) -> Option<Lineage> {
     let (new, template) =
         (pool.new_set()?, |set: &MachineSet| identity(set.template.version.as_ref(), set.template.digest));
-    let mut lineage = match pool.sets.iter().filter_map(|set| set.lineage.as_ref()).max_by_key(|stored| stored.revision)
-    {
+    let is_known = new.template.missing.is_empty() && new.template.unreadable.is_none();
+    let mut lineage = match stored(pool) {
+        // A template may be edited in place, with no rollout.
+        Some(stored) if stored.revision == new.revision && is_over && is_known => {
+            Lineage { template: template(new), ..stored.clone() }
+        }
         Some(stored) if stored.revision == new.revision => stored.clone(),
+        // A revert may reach the pool before its template is back, and only that tells whether it is a rollback.
+        Some(stored) if !is_known => return Some(Lineage { ended: None, ..stored.clone() }),
         Some(stored) => stored.followed_by(new.revision, template(new)),
         None => Lineage {
             revision: new.revision,

@@ -100,7 +100,7 @@ impl<'a> PoolFacts<'a> {
         let lineage = match role {
             _ if settings.wave.is_none() || !pool.is_enabled() => None,
             Role::Paced => lineage::of(pool, &settings, !rolling || has_only_kept_left, clock.now),
-            _ => pool.sets.iter().filter_map(|set| set.lineage.clone()).max_by_key(|stored| stored.revision),
+            _ => lineage::stored(pool).cloned(),
         };
         Self {
             cluster,

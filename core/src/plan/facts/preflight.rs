@@ -2,9 +2,7 @@
 
 use crate::model::{Cluster, ControlPlane, Pool, Template};
 use crate::text::plain;
-use crate::version::Version;
-
-const MAX_MINOR_SKEW: u64 = 3;
+use crate::version::{MAX_MINOR_SKEW, Version};
 
 /// Why a set with this template cannot create a Machine now.
 pub fn failures(cluster: &Cluster, pool: &Pool, template: &Template) -> Vec<String> {

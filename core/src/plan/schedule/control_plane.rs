@@ -4,7 +4,7 @@ use super::{Exception, Schedule};
 use crate::control_plane_marks::{ControlPlaneMarks, StepPermit};
 use crate::model::{Machine, State, count};
 use crate::plan::closed::ClosedGate;
-use crate::plan::facts::{ControlPlaneFacts, ControlPlaneStep, PoolFacts, Role};
+use crate::plan::facts::{ControlPlaneFacts, ControlPlaneStep, Role};
 use crate::plan::gates::of_control_plane::Gates;
 use crate::plan::held::Held;
 use crate::plan::marking::expiry;
@@ -42,12 +42,9 @@ impl Schedule<'_> {
         stopping.splice(..0, failing);
 
         let remarks = gates.remarks(&stopping);
-        let down = || {
-            let workers = self.planned.clusters[cluster].pools.iter().flat_map(PoolFacts::live);
-            workers.filter(|worker| worker.state == State::Down).map(|worker| worker.machine.name.clone()).collect()
-        };
+        let down = || self.planned.clusters[cluster].workers_down();
         let held = Held::by(stopping, down).map(|held| held.with_remarks(remarks));
-        let is_renewal = facts.plane.live().filter_map(Machine::permit).any(|permit| permit.is_unused(facts.plane));
+        let is_renewal = facts.plane.unused_permits().next().is_some();
         let exception = permitted.as_ref().filter(|_| !is_renewal && !passed.is_empty()).map(|step| Exception {
             kind: step.kind,
             machine: None,
@@ -66,8 +63,7 @@ impl Schedule<'_> {
 fn writes(facts: &ControlPlaneFacts, permitted: Option<&ControlPlaneStep>) -> Vec<Write> {
     let plane = facts.plane;
     let permit = permitted.map(|step| {
-        let standing = plane.live().filter_map(Machine::permit).filter(|permit| permit.is_unused(plane));
-        let expires = expiry(standing.map(|permit| permit.expires).max(), facts.clock);
+        let expires = expiry(plane.unused_permits().map(|permit| permit.expires).max(), facts.clock);
         StepPermit { removes: step.removes, among: plane.live().map(|machine| machine.name.clone()).collect(), expires }
     });
     let write = |(machine, state): (&Machine, State)| {

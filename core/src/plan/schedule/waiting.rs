@@ -1,7 +1,6 @@
 //! What a pool that can take no further step is said to wait for.
 
 use super::Schedule;
-use crate::model::State;
 use crate::plan::closed::ClosedGate;
 use crate::plan::gates;
 use crate::plan::held::Held;
@@ -41,9 +40,6 @@ impl Schedule<'_> {
                 gates.extend(gates::approval_ahead(intent));
             }
         }
-        Held::by(gates, || {
-            let workers = self.planned.siblings(pool).iter().flat_map(|pool| pool.facts.live());
-            workers.filter(|worker| worker.state == State::Down).map(|worker| worker.machine.name.clone()).collect()
-        })
+        Held::by(gates, || self.planned.clusters[pool.cluster].workers_down())
     }
 }

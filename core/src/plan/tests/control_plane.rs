@@ -2,6 +2,8 @@
 
 use super::build::*;
 use crate::admission::control_plane::{Request, admits};
+use crate::control_plane_marks::{ControlPlaneMarks, Notes, StepPermit};
+use crate::lineage::Lineage;
 
 fn rolling(letters: &str, deletes_first: bool) -> Site {
     let site = site([pool("a", 2, (0, 1), "", "SS").at_rest()]).with("control-plane", "paced");
@@ -81,6 +83,44 @@ fn workers_wait_for_a_dead_member_that_the_counters_do_not_show_yet() {
     let site = site([pool("a", 2, (0, 1), "SS", "").asks(1, 0)]);
     let site = site.control_plane(|plane| plane.machines[0] = Machine { host: None, ..machine("cp-0", 'R') });
     assert_eq!(site.outcome(), "a ControlPlaneBusy");
+}
+
+#[test]
+fn a_surge_that_came_long_after_its_permit_waits_for_every_gate() {
+    let surged = |expired| {
+        let site = rolling("SSSS", false).with("freeze", "2020-01-01..2030-01-01 UTC");
+        site.control_plane(|plane| {
+            let among = plane.machines[..3].iter().map(|machine| machine.name.clone()).collect();
+            let permit = Some(StepPermit { removes: false, among, expires: ago(expired) });
+            plane.machines[0].marks = Some(ControlPlaneMarks { guarded: true, permit, notes: None }.into());
+            (plane.machines[3].created, plane.machines[3].up_to_date) = (ago(30), Some(true));
+        })
+    };
+    assert!(outcome(&surged(30)).contains("cp-0"));
+    assert!(!outcome(&surged(60)).contains("cp-0"));
+}
+
+#[test]
+fn an_edit_that_rolls_nothing_is_what_a_rollback_returns_to() {
+    let site = rolling("SSS", true).control_plane(|plane| {
+        let lineage = Lineage { revision: 1, template: "before".into(), ended: Some(ago(99)), ..Lineage::default() };
+        let notes = Some(Notes { lineage, ..Notes::default() });
+        plane.machines[0].marks = Some(ControlPlaneMarks { notes, ..ControlPlaneMarks::default() }.into());
+        plane.machines.iter_mut().for_each(|machine| machine.up_to_date = Some(true));
+    });
+    let Write::ControlPlane(write) = site.planned().clusters.remove(0).control_plane.unwrap().writes.remove(0) else {
+        panic!()
+    };
+    assert_eq!(write.marks.notes.unwrap().lineage.template, "v1.33.0 0");
+}
+
+#[test]
+fn a_stranded_worker_takes_no_slot_from_another_cluster() {
+    let mut workers = pool("a", 2, (0, 1), "", "SB").at_rest().new_set_joins_by_kubeadm();
+    workers.sets[0].machines[1] = Machine { host: None, check: Check::Condemned, ..machine("a-new-1", 'B') };
+    workers.sets[0].machines[0].host = None;
+    let site = held(rolling("SSS", true)).cluster(|cluster| cluster.pools = vec![workers]);
+    assert_eq!(site.control_plane(|plane| plane.version = Some("v1.34.0".into())).planned().clusters[0].rebuilds, 0);
 }
 
 impl Pool {

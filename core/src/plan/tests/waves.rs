@@ -39,3 +39,29 @@ fn only_its_own_fleet_counts_and_a_wave_that_cannot_be_read_may_be_the_first() {
     assert_eq!(reason(rolling(), |site| site.with("fleet", "prod")), None);
     assert_eq!(reason(ended(600, false), |site| site.with("wave", "first")), WAITS);
 }
+
+#[test]
+fn a_machine_that_died_in_the_bake_counts_until_its_replacement_serves() {
+    for letter in ['O', 'D', 'B'] {
+        let mut staging = ended(62, false);
+        staging.sets[0].machines[0] = machine("b-new-0", letter);
+        assert_eq!(reason(staging, |site| site.with("bake", "1h")), WAITS, "{letter}");
+    }
+}
+
+#[test]
+fn a_rollback_is_known_though_its_template_comes_back_late() {
+    let mut staging = site([pool("b", 1, (0, 1), "S", "")]).with("wave", "1");
+    let first = crate::lineage::identity(Some(&"v1.33.0".to_owned()), 7);
+    let lineage = Lineage { revision: 1, template: "bad".into(), left: vec![first], ..Lineage::default() };
+    staging.clusters[0].pools[0].sets[0].lineage = Some(lineage);
+    staging.clusters[0].pools[0].sets[1].template.missing = vec!["Metal3MachineTemplate a".into()];
+    for write in staging.planned().clusters.remove(0).pools.remove(0).writes {
+        let Write::Set(write) = write else { continue };
+        staging.clusters[0].pools[0].sets.iter_mut().find(|set| set.name == write.name).unwrap().lineage =
+            write.lineage;
+    }
+    let template = &mut staging.clusters[0].pools[0].sets[1].template;
+    (template.missing, template.digest) = (Vec::new(), 7);
+    assert_eq!(staging.planned().clusters[0].standing.as_ref().unwrap().phase, Phase::RolledBack);
+}
