@@ -27,6 +27,9 @@ pub fn capi_pacer() -> Result<&'static Path> {
 }
 
 fn build() -> Result<PathBuf> {
+    if let Some(program) = std::env::var_os("E2E_PROGRAM") {
+        return Ok(program.into());
+    }
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet", "--workspace", "--bin=capi-pacer"]);
     cargo.arg("--message-format=json-render-diagnostics");

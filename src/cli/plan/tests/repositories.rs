@@ -80,7 +80,7 @@ fn the_yaml_of_the_runbooks_is_accepted_as_it_stands() {
     let racked = with(SITE, "labels: {role: storage}", "labels: {role: storage, example.com/rack: a}");
     let staging = [
         document(SITE, "kind: Cluster\n"),
-        document(SITE, "  name: paris-cp\nspec"),
+        document(SITE, "\nkind: KubeadmControlPlane\n"),
         document(SITE, "  name: workers\n"),
     ];
     let staging =
