@@ -19,7 +19,8 @@ use crate::profile::Profile;
 use crate::rollout::Rollout;
 
 const STARTS: usize = 3;
-const POOLS_PER_CLUSTER: usize = 2;
+/// In the metrics, a paced control plane is one too.
+const POOLS_PER_CLUSTER: usize = 3;
 /// The Clusters of the small fleet: 100 hosts.
 const SMALL: usize = 10;
 /// A rebuild takes this long for each pool that rolls, so that asks come as often in any fleet.
