@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use futures::{StreamExt, stream};
-use pacer_core::model::{Check, Pool, Site};
+use pacer_core::model::{Machine, Pool, Site};
 use pacer_core::names::{CONTROL_PLANE, ENABLED, HOLD_PREFIX};
 use pacer_core::settings::{Place, holds};
 use pacer_core::text::{counted, some_of};
@@ -140,10 +140,8 @@ async fn hold(connection: &Connection, target: Target<'_>, who: &str, reason: &s
         remark(&format!("warning: it does not stop {unpaced}: only pools with {ENABLED}=true are paced"));
     }
     let held = target.cluster.machines().find(|machine| target.place == Place::Machine && machine.name == target.name);
-    if held.is_some_and(|machine| matches!(machine.check, Check::Failed | Check::Condemned)) {
-        remark(
-            "warning: its health check has failed already, and a remediation that has been ordered cannot be taken back",
-        );
+    if let Some(machine) = held {
+        warn_if_too_late(machine);
     }
     let release =
         connection.invocation.command(&["release", &target.argument(), "--by", who], &target.cluster.namespace);
@@ -194,4 +192,13 @@ async fn release(connection: &Connection, target: Target<'_>, who: &str) -> Resu
         (false, false) => format!("{target} is released by {who}.\nOther holds remain: {others}."),
     };
     Ok((target.annotate(connection, &removals).await?, sentence))
+}
+
+/// For a Machine that is being held or kept.
+pub(super) fn warn_if_too_late(machine: &Machine) {
+    if machine.has_failed_check() {
+        remark(
+            "warning: its health check has failed already, and a remediation that has been ordered cannot be taken back",
+        );
+    }
 }

@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use jiff::Timestamp;
-use pacer_core::model::{Check, Cluster, Host, Machine, Pool, Site};
+use pacer_core::model::{Cluster, Host, Machine, Pool, Site};
 use pacer_core::names::{CONTROL_PLANE, ENABLED, KEEP};
 use pacer_core::settings::{Place, Settings, parse_duration, parse_end};
 use pacer_core::text::{plain, some_of, time};
 
 use super::connection::{self, Connection};
-use super::output::{Output, remark};
+use super::hold::warn_if_too_late;
+use super::output::Output;
 use super::sight::Sight;
 use super::target::{self, Change, Target};
 use crate::capi::{inventory, kind};
@@ -117,11 +118,7 @@ impl<'a> Server<'a> {
         if let Some(why) = cluster.not_enforced() {
             bail!("the keep is written, but {owner} is NotEnforced. {why}");
         }
-        if matches!(machine.check, Check::Failed | Check::Condemned) {
-            remark(
-                "warning: its health check has failed already, and a remediation that has been ordered cannot be taken back",
-            );
-        }
+        warn_if_too_late(machine);
         let argument = match self.host.filter(|_| self.place == Place::Host) {
             Some(host) => format!("host/{}", host.name),
             None => format!("machine/{}", machine.name),

@@ -20,7 +20,7 @@ impl Waves {
     /// Its wave, if its fleet has no other.
     pub fn lone(&self, cluster: &ClusterKey) -> Option<&Wave> {
         let own = &self.0.get(cluster)?.wave;
-        self.0.values().all(|other| other.wave.fleet != own.fleet || other.wave == *own).then_some(own)
+        own.is_lone_among(self.0.values().map(|other| &other.wave)).then_some(own)
     }
 
     /// Returns the waves that the later ones must look at again. While one Cluster of a wave of 200 still

@@ -136,6 +136,10 @@ impl Machine {
         self.is_live() && self.available_since.is_some() && !self.updating_in_place
     }
 
+    pub fn has_failed_check(&self) -> bool {
+        matches!(self.check, Check::Failed | Check::Condemned)
+    }
+
     pub fn is_condemned(&self) -> bool {
         self.check == Check::Condemned
     }

@@ -48,6 +48,11 @@ pub enum Phase {
 }
 
 impl Wave {
+    /// Whether its fleet has no other wave.
+    pub fn is_lone_among<'a>(&self, mut all: impl Iterator<Item = &'a Self>) -> bool {
+        all.all(|other| other.fleet != self.fleet || other == self)
+    }
+
     pub fn precedes(&self, later: &Self) -> bool {
         self.number < later.number && self.fleet == later.fleet
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Check, Claim, Cluster, Machine, Node};
+use super::{Claim, Cluster, Machine, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum State {
@@ -44,7 +44,7 @@ impl Machine {
             _ if self.unavailable_since.is_none() && is_hostless => State::WaitingForHost,
             _ if self.unavailable_since.is_none() => State::Provisioning,
             _ if self.node.unhealthy_since().is_some() => State::Down,
-            _ if matches!(self.check, Check::Failed | Check::Condemned) => State::Down,
+            _ if self.has_failed_check() => State::Down,
             _ => State::Unseen,
         }
     }

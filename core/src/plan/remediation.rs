@@ -151,7 +151,7 @@ fn selects(check: &HealthCheck, machine: &Machine) -> bool {
 fn is_unhealthy(machine: &Machine) -> bool {
     !machine.is_live()
         || machine.node != Node::Ready
-        || matches!(machine.check, Check::Failed | Check::Condemned)
+        || machine.has_failed_check()
         || machine.remediate_mark == Some(SetBy::Another)
 }
 

@@ -77,7 +77,7 @@ impl Status {
                 let survey = Survey { sight, cluster, invocation: question.invocation };
                 let is_lone = |wave: &&Wave| {
                     let sees_fleet = question.namespace.is_none() || matches!(wave.fleet, FleetName::Namespace(_));
-                    sees_fleet && all.iter().all(|other| other.wave.fleet != wave.fleet || other.wave == **wave)
+                    sees_fleet && wave.is_lone_among(all.iter().map(|other| &other.wave))
                 };
                 let lone = standing.as_ref().map(|standing| &standing.wave).filter(is_lone);
                 for warning in survey
