@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{PoolSpec, Site};
-use crate::kinds::POOL;
+use crate::kinds::{MACHINE, POOL};
 use crate::{Mark, Object, Record, State};
 
 const HOLD: &str = "hold.capi-pacer.io/e2e";
@@ -126,6 +126,14 @@ impl<'s> Pool<'s> {
                 machines == set.replicas() && (machines == 0 || is_current(set))
             };
             self.serves(state, replicas) && state.sets(&self.name).all(fits)
+        })
+    }
+
+    /// Waits for an Available Machine with this image. `UpToDate` cannot tell: it stays True on the old ones for a while.
+    pub fn wait_available_on(&self, image: &str) -> Result<String> {
+        self.site.wait_for(&format!("{} has an Available Machine on {image}", self.name), |state| {
+            let is_available = |name: &String| state.get(MACHINE, name).is_some_and(|m| m.is("Available"));
+            self.machines_on(image).into_iter().find(is_available)
         })
     }
 

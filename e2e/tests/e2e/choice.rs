@@ -220,7 +220,7 @@ fn the_primary_goes_last(site: &Site) -> Result<()> {
     site.hardware.set_ready(&order[2], "False")?;
     pool.wait("has 2 Available", |_, pool| pool.count("/status/availableReplicas") == 2)?;
     let edit = pool.set_image("b")?;
-    pool.wait("has a new Machine", |state, _| state.machines("db").any(|m| m.is("Available") && m.is("UpToDate")))?;
+    pool.wait_available_on("b")?;
     let waits = pool.wait_condition("RolloutHeld", "WaitingForRank")?;
     ensure!(waits.contains(&order[2]) && status(site, &pool)?["next"]["name"] == order[0], "{waits}");
     site.hardware.set_ready(&order[2], "True")?;

@@ -178,7 +178,7 @@ fn marks_pass_no_gate_without_a_shrink(site: &Site) -> Result<()> {
     pool.wait_machines(4)?;
     pool.hold()?;
     site.hardware.hold_provisioning(false);
-    pool.wait("has its surge", |state, _| state.machines("workers").any(|m| m.is("Available") && m.is("UpToDate")))?;
+    pool.wait_available_on("b")?;
     site.wait_quiet(4)?;
     assert_eq!(pool.during(start..).deleted, [""; 0]);
 
@@ -277,7 +277,7 @@ fn two_closed_gates_both_show(site: &Site) -> Result<()> {
     let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (0, 1)).with("canary", "1")])?;
     pool.set_image("b")?;
     pool.wait_held("AwaitingApproval")?;
-    pool.wait("has its canary", |state, _| state.machines("workers").any(|m| m.is("Available") && m.is("UpToDate")))?;
+    pool.wait_available_on("b")?;
     pool.set("window", &closed_window())?;
     assert!(pool.wait_held("OutsideWindow")?.contains("\n* AwaitingApproval: "));
 

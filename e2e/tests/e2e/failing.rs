@@ -41,14 +41,17 @@ fn an_image_whose_nodes_die_later_halts_and_is_rolled_back(site: &Site) -> Resul
     let (cluster, [pool]) = site.start(ClusterSpec::default().hosts(8), [PoolSpec::new("workers", 8, (0, 1))])?;
     cluster.check_health(1, None)?;
     let (shell, edit) = (Shell::of(site)?, pool.set_image("b")?);
-    // Each new Node dies once the rollout has moved on to the next server.
-    let mut dead = BTreeSet::new();
+    // Each new Node dies once the rollout has moved on to the next server. With no spare, a replacement gets the
+    // same host, and three deaths on one host would rightly be laid to that host.
+    let (mut dead, mut hosts) = (BTreeSet::new(), BTreeSet::new());
     while dead.len() < 3 {
         let victim = site.wait_for("a new Machine serves, and a later one is under way", |state| {
             let serves = |name: &String| state.get(MACHINE, name).is_some_and(|machine| state.is_serving(machine));
             let has_moved_on = pool.during(edit..).deleted.len() > 2 * dead.len() + 1;
-            pool.machines_on("b").into_iter().find(|name| has_moved_on && serves(name) && !dead.contains(name))
+            let is_on_another = |name: &String| host(site, name).is_ok_and(|host| !hosts.contains(&host));
+            pool.machines_on("b").into_iter().find(|name| has_moved_on && serves(name) && is_on_another(name))
         })?;
+        hosts.insert(host(site, &victim)?);
         site.hardware.set_ready(&victim, "Unknown")?;
         dead.insert(victim);
     }

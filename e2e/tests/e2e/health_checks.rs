@@ -96,10 +96,8 @@ fn a_held_machine_is_kept_at_rest_and_as_the_canary(site: &Site) -> Result<()> {
     let pools = [pool("rest", 1), pool("rolling", 2).with("canary", "1"), pool("witness", 1)];
     let (cluster, [rest, rolling, witness]) = site.start(ClusterSpec::default(), pools)?;
     rolling.set_image("b")?;
-    rolling
-        .wait("has its canary", |state, _| state.machines("rolling").any(|m| m.is("Available") && m.is("UpToDate")))?;
-    let (held, witness) =
-        ([rest.machines().remove(0), rolling.machines_on("b").remove(0)], witness.machines().remove(0));
+    let canary = rolling.wait_available_on("b")?;
+    let (held, witness) = ([rest.machines().remove(0), canary], witness.machines().remove(0));
     let start = site.mark("the holds are placed")?;
     held.iter().try_for_each(|machine| site.annotate(MACHINE, machine, HOLD, Some("")).map(drop))?;
     site.wait_quiet(3)?;
