@@ -1,4 +1,5 @@
 //! Times a forecast for 2,000 hosts and for 20,000, which is its limit: `cargo run --release -p pacer-core --example forecast_speed`.
+//! An argument picks the shapes that have it in their name.
 #![allow(clippy::unwrap_used, reason = "a benchmark")]
 
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -42,6 +43,9 @@ fn cluster(site: Builder, hundreds: u32, pace: u32) -> Builder {
 }
 
 fn compare(name: &str, site: impl Fn(u32) -> Builder) {
+    if std::env::args().nth(1).is_some_and(|part| !name.contains(&part)) {
+        return;
+    }
     let [small, large] = [20, 200].map(|hundreds| fastest(&site(hundreds).site));
     println!("| {name} | {small:.0?} | {large:.0?} | {:.1} |", large.div_duration_f64(small));
 }

@@ -3,20 +3,17 @@
 //! A plan is entered as it is made, before its permits are written, so no two can spend the same spare. A
 //! Cluster at rest has no entry but its standing. Nothing here is stored: a new leader plans every Cluster once, and writes nothing.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::waiters::{FEW, Waiters, most_urgent};
 use super::waves::Waves;
 use super::{Clusters, Source};
 use crate::model::{Claim, Cluster, ClusterKey, Demand, Inventory, Provider, Site, Wave};
 use crate::plan::{self, Interest, Plan};
 use crate::settings::Settings;
-
-/// So many of the Clusters that wait are planned at once. The most urgent come first, so more would only wait on.
-const FEW: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -24,16 +21,7 @@ pub struct Ledger {
     rebuilds: BTreeMap<ClusterKey, u32>,
     demands: BTreeMap<ClusterKey, Arc<Demand>>,
     waves: Waves,
-    waiters: BTreeMap<ClusterKey, Waiter>,
-    /// Counts the changes, to tell which waiter has been out of date the longest.
-    changes: u64,
-}
-
-#[derive(Debug)]
-struct Waiter {
-    interest: Interest,
-    /// The first change that its last plan knows nothing of.
-    stale_since: Option<u64>,
+    waiters: Waiters,
 }
 
 impl Ledger {
@@ -65,7 +53,8 @@ impl Ledger {
 
     /// A host of this provider and namespace has come, gone or changed.
     pub fn host_changed(&mut self, provider: Provider, namespace: &str) {
-        self.outdate(|interest| interest.inventories.iter().any(|inventory| inventory.has(provider, namespace)));
+        self.waiters
+            .outdate(|interest| interest.inventories.iter().any(|inventory| inventory.has(provider, namespace)));
     }
 
     /// The most urgent of those that wait for what these Clusters may take. Planned with them, they go first.
@@ -75,40 +64,37 @@ impl Ledger {
         source: &mut impl Source,
         is_free: impl Fn(&ClusterKey) -> bool,
     ) -> Clusters {
-        let contends = |(key, waiter): &(&ClusterKey, &Waiter)| waiter.interest.contends() && !clusters.contains(key);
-        let contenders: Vec<_> = self.waiters.iter().filter(contends).collect();
-        if contenders.is_empty() {
+        let contending = self.waiters.groups().filter(|(interest, _)| interest.contends());
+        if most_urgent(contending.clone(), false, |key| !clusters.contains(key)).is_empty() {
             return Clusters::new();
         }
         let site = source.clusters(clusters);
         let rolling = || site.clusters.iter().filter(|cluster| cluster.is_rolling());
         let inventories: BTreeSet<_> = rolling().flat_map(Cluster::claims).map(Claim::inventory).collect();
         let takes_slots = rolling().next().is_some();
-        let rivals = contenders.into_iter().filter(|(key, Waiter { interest, .. })| {
-            ((interest.lacks_slot && takes_slots) || !interest.inventories.is_disjoint(&inventories)) && is_free(key)
+        let rivals = contending.filter(|(interest, _)| {
+            (interest.lacks_slot && takes_slots) || !interest.inventories.is_disjoint(&inventories)
         });
-        most_urgent(rivals.collect())
+        most_urgent(rivals, false, |key| !clusters.contains(key) && is_free(key))
     }
 
     /// Those whose next step a change may have opened or closed. Planning them may bring on more.
     pub fn woken(&self, is_free: impl Fn(&ClusterKey) -> bool) -> Clusters {
-        let (stale, current): (Vec<_>, Vec<_>) = self.waiters.iter().partition(|(_, w)| w.stale_since.is_some());
+        let groups = self.waiters.groups();
         let has_slot = self.max_rebuilds.is_none_or(|limit| self.rebuilds() < limit);
-        let refused: BTreeSet<_> = current.iter().flat_map(|(_, waiter)| &waiter.interest.lacks_spare).collect();
-        let are_few = stale.len() <= FEW;
-        let may_go = stale.into_iter().filter(|(key, Waiter { interest, .. })| {
+        let current = groups.clone().filter(|(_, group)| group.has_current());
+        let refused: BTreeSet<_> = current.flat_map(|(interest, _)| &interest.lacks_spare).collect();
+        let are_few = groups.clone().map(|(_, group)| group.count_stale()).sum::<usize>() <= FEW;
+        let may_go = groups.filter(|(interest, _)| {
             let may_find_spare = || interest.lacks_spare.iter().any(|claim| !refused.contains(claim));
-            (are_few || interest.is_keen || if interest.lacks_slot { has_slot } else { may_find_spare() })
-                && is_free(key)
+            are_few || interest.is_keen || if interest.lacks_slot { has_slot } else { may_find_spare() }
         });
-        most_urgent(may_go.collect())
+        most_urgent(may_go, true, is_free)
     }
 
     /// Those that have been out of date the longest. They would wait on, but their messages should be true.
     pub fn stalest(&self) -> Clusters {
-        let mut stale: Vec<_> = self.waiters.iter().filter_map(|(key, w)| Some((w.stale_since?, key))).collect();
-        stale.sort_unstable();
-        stale.into_iter().take(FEW).map(|(_, key)| key.clone()).collect()
+        self.waiters.stalest()
     }
 
     fn rebuilds(&self) -> u32 {
@@ -154,45 +140,30 @@ impl Ledger {
                 let demand = demand.cloned().map(Arc::new);
                 changed.extend(set(&mut self.demands, &key, demand.clone()).into_iter().chain(demand));
             }
-            let waiter =
-                plan.and_then(|plan| plan.interest.clone()).map(|interest| Waiter { interest, stale_since: None });
-            set(&mut self.waiters, &key, waiter);
+            self.waiters.enter(&key, plan.and_then(|plan| plan.interest.clone()));
         }
         self.max_rebuilds = site.max_rebuilds;
         if slots_changed && self.max_rebuilds.is_some() {
-            self.outdate(|_| true);
+            self.waiters.outdate(|_| true);
         } else if !changed.is_empty() {
-            self.outdate(|interest| {
+            self.waiters.outdate(|interest| {
                 interest.inventories.iter().any(|i| changed.iter().any(|demand| demand.touches(i)))
             });
         }
         if !waves.is_empty() {
             let follows =
                 |interest: &Interest| interest.wave.as_ref().is_some_and(|own| waves.iter().any(|w| w.precedes(own)));
-            self.outdate(follows);
-            self.waiters.values_mut().for_each(|waiter| waiter.interest.is_keen |= follows(&waiter.interest));
+            self.waiters.rouse(follows);
         }
         // A lone Cluster knows its own plan. Of several, the first was decided before the last took its steps.
-        if let (1, Some(own)) = (clusters.len(), clusters.first().and_then(|key| self.waiters.get_mut(key))) {
-            own.stale_since = None;
-        }
-    }
-
-    fn outdate(&mut self, concerns: impl Fn(&Interest) -> bool) {
-        self.changes += 1;
-        for waiter in self.waiters.values_mut().filter(|w| w.stale_since.is_none() && concerns(&w.interest)) {
-            waiter.stale_since = Some(self.changes);
+        if let (1, Some(own)) = (clusters.len(), clusters.first()) {
+            self.waiters.note_current(own);
         }
     }
 }
 
 fn is_moving(cluster: &Cluster) -> bool {
     cluster.is_rolling() || cluster.machines().any(|machine| !machine.is_live())
-}
-
-fn most_urgent(mut waiters: Vec<(&ClusterKey, &Waiter)>) -> Clusters {
-    waiters.sort_by_key(|(_, waiter)| (!waiter.interest.contends(), Reverse(waiter.interest.urgency)));
-    waiters.into_iter().take(FEW).map(|(key, _)| key.clone()).collect()
 }
 
 /// Returns what was there.

@@ -7,6 +7,7 @@
 mod ledger;
 mod pass;
 mod source;
+mod waiters;
 mod waves;
 
 use std::collections::BTreeSet;

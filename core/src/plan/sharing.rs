@@ -13,7 +13,7 @@ use crate::model::{Claim, Demand, Inventory, Machine, Need, Returning, Wave};
 use crate::settings::Replace;
 
 /// Why a change among the other Clusters, or among the hosts, may change a Cluster's plan.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Interest {
     pub inventories: BTreeSet<Inventory>,
     pub wave: Option<Wave>,

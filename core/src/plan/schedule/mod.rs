@@ -8,13 +8,14 @@ mod permits;
 mod reserve;
 mod waiting;
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 pub use self::control_plane::ControlPlaneDecision;
 pub use self::decision::{Decision, Exception};
 use super::closed::ClosedGate;
-use super::facts::Role;
+use super::facts::{MachineFacts, Role};
 use super::gates;
 use super::planned::{Planned, PoolIndex};
 use super::reason::Reason;
@@ -29,7 +30,12 @@ pub struct Schedule<'a> {
     /// In the order of the site's Clusters.
     pub control_planes: Vec<Option<ControlPlaneDecision>>,
     decisions: BTreeMap<PoolIndex, Decision>,
+    /// Kept from step to step: a pool may take 1,000 in one plan, and to sort it for each would cost their square.
+    queues: BTreeMap<PoolIndex, OnceCell<Queue<'a>>>,
 }
+
+/// The Machines that lowering a set could take, each with that set, in the order in which they go.
+type Queue<'a> = VecDeque<(usize, &'a MachineFacts<'a>)>;
 
 /// A step that may be taken, and the closed gates that it passes.
 type Offer<'a> = (Step<'a>, Vec<ClosedGate>);
@@ -44,7 +50,8 @@ impl<'a> Schedule<'a> {
     pub fn of(planned: Planned<'a>) -> Self {
         let pools = planned.pools();
         let decisions = pools.iter().map(|&pool| (pool, Decision::open(&planned, pool))).collect();
-        let mut schedule = Self { planned, control_planes: Vec::new(), decisions };
+        let queues = pools.iter().map(|&pool| (pool, OnceCell::new())).collect();
+        let mut schedule = Self { planned, control_planes: Vec::new(), decisions, queues };
         for &pool in &pools {
             schedule.review_permits(pool);
         }
@@ -119,8 +126,19 @@ impl<'a> Schedule<'a> {
         if let Some(victim) = step.change.victim() {
             // A permit that is being revoked opens nothing.
             let is_vetted = step.kind.waits_for(Reason::GateClosed) || step.kind == StepKind::SameDomain;
+            let was_out = self.planned.domains_out(step.pool).any(|(_, domain, _)| Some(domain) == victim.domain);
             self.planned.note_removal(step.pool, victim, is_vetted && !self.decision(step.pool).revoked);
+            self.move_up(step.pool, victim.domain.is_some() && !was_out);
         }
         self.planned.replace(step.pool, step.after, step.effect.frees_host);
+    }
+
+    /// After a removal. A domain that has just gone out changes the order in all the pools beside it.
+    fn move_up(&mut self, pool: PoolIndex, opens_domain: bool) {
+        if opens_domain {
+            self.queues.extend(self.planned.pools_of(pool.cluster).map(|pool| (pool, OnceCell::new())));
+        } else if let Some(queue) = self.queues.get_mut(&pool).and_then(OnceCell::get_mut) {
+            while queue.pop_front_if(|(_, machine)| !self.planned.removals(pool).stays(machine)).is_some() {}
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! The steps that a pool could take next, best first. It takes the first that no gate stops, so one
 //! blocked server does not stop the others.
 
-use super::{Offer, Schedule, Verdict};
+use std::collections::BTreeSet;
+
+use super::{Offer, Queue, Schedule, Verdict};
 use crate::plan::closed::ClosedGate;
 use crate::plan::facts::MachineFacts;
 use crate::plan::intent::{Intent, SetIntent};
@@ -114,7 +116,7 @@ impl<'a> Schedule<'a> {
         let intent = self.planned.intent(pool);
         let facts = intent.facts;
         let floor = intent.desired().saturating_sub(facts.pool.max_unavailable);
-        let origin = |index: usize, change: Change| {
+        let origin = move |index: usize, change: Change| {
             let set = &intent.sets[index];
             let is_serving = change.victim().is_some_and(MachineFacts::is_serving);
             if asked(intent, set).is_some_and(|replicas| replicas < set.replicas) && !deletes_first {
@@ -128,32 +130,34 @@ impl<'a> Schedule<'a> {
                 (has_slot && facts.rolls_by_replacement()).then_some(Origin::FreeSlot)
             }
         };
-        let mut offers = Vec::new();
-        // A paused set would delete its Machine when it is unpaused, whatever the gates say by then.
-        for (index, set) in intent.sets.iter().enumerate().filter(|(_, set)| !set.facts.set.paused) {
-            // A dropped replica costs the least, so this passes over a set that has no offer at all.
-            if origin(index, Change::Drop).is_some() {
-                let changes = self.candidates(pool, set).into_iter();
-                offers.extend(changes.filter_map(|change| Some((index, change, origin(index, change)?))));
-            }
-        }
-        // Stable, so that ties go to the oldest set, and then as its controller would have it.
-        let position = queue::of(&self.planned, pool);
-        offers.sort_by_cached_key(|(_, change, _)| change.victim().map(&position));
-        offers.into_iter().map(move |(index, change, origin)| Step::new(&self.planned, pool, index, change, origin))
+        // A paused set would delete its Machine when it is unpaused, whatever the gates say by then. A dropped
+        // replica costs the least, so a set that has no origin for that has no offer at all.
+        let sets = intent.sets.iter().enumerate();
+        let open = sets.filter(|(index, set)| !set.facts.set.paused && origin(*index, Change::Drop).is_some());
+        let (empty, full): (Vec<_>, Vec<_>) = open.partition(|(_, set)| set.has_empty_replica());
+        let mut choosing: BTreeSet<_> = full.into_iter().map(|(index, _)| index).collect();
+        let queue = (!choosing.is_empty()).then(|| self.queues[&pool].get_or_init(|| self.queue(pool)));
+        let victims = queue.into_iter().flatten().filter(move |(index, machine)| {
+            // We cannot outrank another's mark, which comes first, so the set has no other offer.
+            self.planned.removals(pool).stays(machine)
+                && if machine.is_marked() { choosing.remove(index) } else { choosing.contains(index) }
+        });
+        let drops = empty.into_iter().map(|(index, _)| (index, Change::Drop));
+        let changes = drops.chain(victims.map(|&(index, machine)| (index, Change::Remove(machine))));
+        changes.filter_map(move |(index, change)| {
+            Some(Step::new(&self.planned, pool, index, change, origin(index, change)?))
+        })
     }
 
-    /// What lowering the set could take. We can choose only among Machines, and cannot outrank another's mark.
-    fn candidates(&self, pool: PoolIndex, set: &SetIntent<'a>) -> Vec<Change<'a>> {
-        if set.has_empty_replica() {
-            return vec![Change::Drop];
-        }
-        let staying = set.facts.live.iter().filter(|machine| self.planned.removals(pool).stays(machine));
-        let staying = staying.filter(|machine| set.facts.set.can_give_up(machine.machine));
-        match staying.clone().find(|machine| machine.is_marked()) {
-            Some(marked) => vec![Change::Remove(marked)],
-            None => staying.map(Change::Remove).collect(),
-        }
+    fn queue(&self, pool: PoolIndex) -> Queue<'a> {
+        let sets = self.planned.intent(pool).facts.sets.iter().enumerate();
+        let of_sets = sets.flat_map(|(index, set)| {
+            set.live.iter().filter(|machine| set.set.can_give_up(machine.machine)).map(move |machine| (index, machine))
+        });
+        let (mut machines, position) = (of_sets.collect::<Vec<_>>(), queue::of(&self.planned, pool));
+        // Stable, so that ties go to the oldest set, and then as its controller would have it.
+        machines.sort_by_cached_key(|(_, machine)| position(machine));
+        machines.into()
     }
 }
 
