@@ -8,54 +8,67 @@ use e2e::Management;
 
 use crate::managers::{Pacer, cpu_time};
 
-const SHOWN: usize = 8;
+const SHOWN: usize = 6;
+/// The buckets of the API server's histogram from which a call counts as slow, in seconds.
+const SLOW: [&str; 2] = ["0.1", "0.2"];
 
+/// Running totals, or what some stretches have added to them.
+#[derive(Default)]
 pub struct Profile {
-    at: Instant,
+    seconds: f64,
     /// Seconds, by program.
-    cpu: [(&'static str, f64); 4],
-    /// By verb and resource: the seconds, the calls, and those that took at most a second.
-    calls: BTreeMap<String, [f64; 3]>,
+    cpu: BTreeMap<&'static str, f64>,
+    /// By verb and resource: the seconds, the calls, and those that were not slow.
+    calls: BTreeMap<String, [f64; 4]>,
 }
 
 impl Profile {
-    pub fn take(management: &Management, pacer: &Pacer) -> Result<Self> {
+    /// Adds what is used while `work` runs.
+    pub fn add<T>(&mut self, management: &Management, pacer: &Pacer, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.add_totals(management, pacer, -1.0)?;
+        let (began, outcome) = (Instant::now(), work()?);
+        self.seconds += began.elapsed().as_secs_f64();
+        self.add_totals(management, pacer, 1.0).map(|()| outcome)
+    }
+
+    fn add_totals(&mut self, management: &Management, pacer: &Pacer, sign: f64) -> Result<()> {
         let (of_server, of_etcd) = (management.api().text("/metrics")?, management.etcd()?.text("/metrics")?);
-        let used = |page| samples(page, "process_cpu_seconds_total").map(|(_, seconds)| seconds).sum();
-        let cpu = [
-            ("kube-apiserver", used(&of_server)),
-            ("etcd", used(&of_etcd)),
+        let total = |page, name| samples(page, name).map(|(_, seconds)| seconds).sum();
+        for (program, seconds) in [
+            ("kube-apiserver", total(&of_server, "process_cpu_seconds_total")),
+            ("kube-apiserver's garbage collector", total(&of_server, "go_cpu_classes_gc_total_cpu_seconds_total")),
+            ("etcd", total(&of_etcd, "process_cpu_seconds_total")),
             ("capi-pacer", cpu_time(pacer.manager.id())?.as_secs_f64()),
             ("the load", cpu_time(std::process::id())?.as_secs_f64()),
-        ];
-        let mut calls = BTreeMap::<_, [f64; 3]>::new();
-        for (column, suffix) in ["sum", "count", "bucket"].into_iter().enumerate() {
+        ] {
+            *self.cpu.entry(program).or_default() += sign * seconds;
+        }
+        let columns = [("sum", ""), ("count", ""), ("bucket", SLOW[0]), ("bucket", SLOW[1])];
+        for (column, (suffix, bound)) in columns.into_iter().enumerate() {
             for (labels, value) in samples(&of_server, &format!("apiserver_request_duration_seconds_{suffix}")) {
-                if label(labels, "verb") != "WATCH" && ["", "1"].contains(&label(labels, "le")) {
+                if label(labels, "verb") != "WATCH" && label(labels, "le") == bound {
                     let call = ["verb", "resource", "subresource"].map(|name| label(labels, name)).join(" ");
-                    calls.entry(call).or_default()[column] += value;
+                    self.calls.entry(call).or_default()[column] += sign * value;
                 }
             }
         }
-        Ok(Self { at: Instant::now(), cpu, calls })
+        Ok(())
     }
 
-    pub fn print_since(&self, before: &Self) {
-        let seconds = (self.at - before.at).as_secs_f64();
-        let share = |(now, then): (&(&str, f64), &(&str, f64))| format!("{} {:.2}", now.0, (now.1 - then.1) / seconds);
-        let shares: Vec<_> = self.cpu.iter().zip(&before.cpu).map(share).collect();
-        println!("Cores in use over the {seconds:.0} s of the large rollout: {}.\n", shares.join(", "));
-        let since = |(call, now): (&String, &[f64; 3])| {
-            let then = before.calls.get(call).copied().unwrap_or_default();
-            (call.clone(), [0, 1, 2].map(|column| now[column] - then[column]))
-        };
-        let mut calls: Vec<_> = self.calls.iter().map(since).collect();
+    pub fn print(&self, title: &str) {
+        let shares: Vec<_> =
+            self.cpu.iter().map(|(program, used)| format!("{program} {:.2}", used / self.seconds)).collect();
+        println!("\n{title}, {:.0} s. Cores in use: {}.\n", self.seconds, shares.join(", "));
+        let mut calls: Vec<_> = self.calls.iter().collect();
         calls.sort_by(|a, b| b.1[0].total_cmp(&a.1[0]));
-        println!("| In the API server | Calls | Mean | Over 1 s |\n|---|---|---|---|");
-        for (call, [time, count, quick]) in calls.into_iter().take(SHOWN) {
-            println!("| {} | {count:.0} | {:.0} ms | {:.0} |", call.trim(), 1000.0 * time / count, count - quick);
+        println!(
+            "| In the API server | Calls | Mean | Over {} s | Over {} s |\n|---|---|---|---|---|",
+            SLOW[0], SLOW[1]
+        );
+        for (call, [time, count, quick, fair]) in calls.into_iter().take(SHOWN) {
+            let (call, mean) = (call.trim(), 1000.0 * time / count);
+            println!("| {call} | {count:.0} | {mean:.0} ms | {:.0} | {:.0} |", count - quick, count - fair);
         }
-        println!();
     }
 }
 

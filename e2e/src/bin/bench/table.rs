@@ -26,6 +26,14 @@ pub fn print(small: &Carried, large: &Carried, churn: &Churn, only: &OnlyLarge) 
         println!("| `{name}` | {tenth} | {all} |");
     }
     only.calls_at_rest.iter().take(10).for_each(|call| println!("Called at rest: {call}"));
+    for (title, rolled) in [
+        ("The small fleet's rollouts", &small.rolled),
+        ("The large fleet's", &large.rolled),
+        ("Ten pools at a time in the large fleet", &only.quiet),
+        ("The same with their sets written to", &only.disturbed),
+    ] {
+        rolled.profile.print(title);
+    }
     print_targets(small, large, churn, only);
 }
 

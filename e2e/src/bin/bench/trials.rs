@@ -19,6 +19,8 @@ use crate::profile::Profile;
 use crate::rollout::Rollout;
 
 const STARTS: usize = 3;
+/// Ten pools have too few asks for a p99, so this many tens roll in turn.
+const ROUNDS: usize = 4;
 /// In the metrics, a paced control plane is one too.
 const POOLS_PER_CLUSTER: usize = 3;
 /// The Clusters of the small fleet: 100 hosts.
@@ -58,6 +60,7 @@ pub struct Rolled {
     pub cpu: Duration,
     pub bytes: f64,
     pub probes: Timings,
+    pub profile: Profile,
 }
 
 /// A figure for each start.
@@ -99,12 +102,11 @@ impl<'a> Trials<'a> {
         Ok(Self { management, options, fleet, permits, used: 0, probes })
     }
 
-    /// Four such fleets in turn, since one has too few asks for a p99.
     pub fn small(&mut self) -> Result<(Carried, Churn)> {
         let (mut numbers, mut small) = (self.add(SMALL, ONE_WAVE)?, Carried { clusters: SMALL, ..Carried::default() });
         let pacer = self.start(SMALL, &mut small.starts)?;
         small.cpu_for_hosts = self.change_hosts(&pacer, &numbers)?;
-        for _ in 0..4 {
+        for _ in 0..ROUNDS {
             self.roll(&pacer, &self.hold(numbers.clone())?, false, &mut small.rolled)?;
             self.fleet.remove(numbers)?;
             numbers = self.add(SMALL, ONE_WAVE)?;
@@ -134,13 +136,15 @@ impl<'a> Trials<'a> {
         let pacer = self.start(clusters, &mut large.starts)?;
         let rollouts = self.hold(every_tenth(0))?;
         let calls_at_rest = self.calls_at_rest()?;
-        let before = Profile::take(self.management, &pacer)?;
         self.roll(&pacer, &rollouts, false, &mut large.rolled)?;
-        Profile::take(self.management, &pacer)?.print_since(&before);
         large.cpu_for_hosts = self.change_hosts(&pacer, &numbers)?;
         let (mut quiet, mut disturbed) = (Rolled::default(), Rolled::default());
-        self.roll(&pacer, &self.hold(every_tenth(2).take(SMALL))?, false, &mut quiet)?;
-        self.roll(&pacer, &self.hold(every_tenth(3).take(SMALL))?, true, &mut disturbed)?;
+        // In turns, so that both meet the API server's garbage collections alike.
+        for round in 0..ROUNDS.min(clusters / 10 / SMALL) {
+            let pools = |first| self.hold(every_tenth(first).skip(round * SMALL).take(SMALL));
+            self.roll(&pacer, &pools(2)?, false, &mut quiet)?;
+            self.roll(&pacer, &pools(3)?, true, &mut disturbed)?;
+        }
         pacer.wait_planned(clusters * POOLS_PER_CLUSTER)?;
         large.starts.peak.push(managers::peak_memory(pacer.manager.id())?);
         pacer.stop()?;
@@ -226,19 +230,22 @@ impl<'a> Trials<'a> {
         let (api, webhook) = (self.management.api(), self.management.https(pacer.manager.webhook_port, None)?);
         let (rebuild, done) = (REBUILD_PER_POOL * u32::try_from(rollouts.len())?, AtomicBool::new(false));
         let (cpu, bytes) = (managers::cpu_time(pacer.manager.id())?, managers::bytes_read(api)?);
-        let waits = thread::scope(|scope| {
-            let probing = scope.spawn(|| self.probes.run_until(&webhook, &done, &mut rolled.probes));
-            let disturbing = scope.spawn(|| {
-                let turns = rollouts.iter().cycle().take_while(|_| disturbs && !done.load(Ordering::Relaxed));
-                steadily(u32::try_from(rollouts.len())?, turns, Rollout::disturb)
-            });
-            let waits = in_parallel(rollouts, |rollout| {
-                sleep(rebuild.mul_f64(fastrand::f64()));
-                rollout.finish(rebuild)
-            });
-            done.store(true, Ordering::Relaxed);
-            joined(probing).and(joined(disturbing)).and(waits)
-        })?;
+        let work = || {
+            thread::scope(|scope| {
+                let probing = scope.spawn(|| self.probes.run_until(&webhook, &done, &mut rolled.probes));
+                let disturbing = scope.spawn(|| {
+                    let turns = rollouts.iter().cycle().take_while(|_| disturbs && !done.load(Ordering::Relaxed));
+                    steadily(u32::try_from(rollouts.len())?, turns, Rollout::disturb)
+                });
+                let waits = in_parallel(rollouts, |rollout| {
+                    sleep(rebuild.mul_f64(fastrand::f64()));
+                    rollout.finish(rebuild)
+                });
+                done.store(true, Ordering::Relaxed);
+                joined(probing).and(joined(disturbing)).and(waits)
+            })
+        };
+        let waits = rolled.profile.add(self.management, pacer, work)?;
         rolled.waits.extend(waits.concat());
         rolled.cpu += managers::cpu_time(pacer.manager.id())?.saturating_sub(cpu);
         rolled.bytes += managers::bytes_read(api)? - bytes;
