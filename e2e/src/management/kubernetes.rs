@@ -54,6 +54,11 @@ impl Kubernetes {
     }
 
     pub fn restart_api_server(&self, flags: &[&str]) -> Result<()> {
+        self.run_api_server("bin/kube-apiserver", flags)
+    }
+
+    /// In the place of the one that runs.
+    pub fn run_api_server(&self, program: &str, flags: &[&str]) -> Result<()> {
         let folder = self.folder.display();
         let args = [
             "--bind-address=127.0.0.1",
@@ -76,7 +81,7 @@ impl Kubernetes {
         ];
         let mut running = lock(&self.api_server);
         *running = None;
-        let program = tools::installed("bin/kube-apiserver")?;
+        let program = tools::installed(program)?;
         let log = self.folder.join("kube-apiserver.log");
         let process = running.insert(Process::spawn(&program, &[&args, flags].concat(), THRIFTY, &log)?);
         process.wait_ready(|| self.api.text("/readyz").map(drop))

@@ -172,6 +172,11 @@ impl Management {
         self.kubernetes.restart_api_server(flags)
     }
 
+    /// The same with Kubernetes 1.29, which is too old for us.
+    pub fn downgrade_api_server(&self) -> Result<()> {
+        self.kubernetes.run_api_server("conda/old-kubernetes/bin/kube-apiserver", &[])
+    }
+
     /// From now on, deleting a namespace or an owner deletes what it holds.
     pub fn collect_garbage(&self) -> Result<()> {
         let process = self.run_controllers("namespace-controller,garbage-collector-controller")?;

@@ -106,7 +106,9 @@ fn each_fault_is_named(site: &Site) -> Result<()> {
         "application/json-patch+json",
         &unserve,
     )?;
-    finds(&shell, "cluster-api", "Fail", "is not served")
+    finds(&shell, "cluster-api", "Fail", "is not served")?;
+    site.management.downgrade_api_server()?;
+    finds(&shell, "kubernetes", "Fail", "v1.29.4 is too old")
 }
 
 fn a_viewer_reads_and_an_approver_approves(site: &Site) -> Result<()> {

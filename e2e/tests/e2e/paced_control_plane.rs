@@ -20,6 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(merged_at_noon_with_a_surge).alone_with(Setup::Kubeadm),
         scenario!(another_provider_waits_too, "rke2", Dialect::RKE2, 1),
         scenario!(another_provider_waits_too, "k3s", Dialect::K3S, 1),
+        scenario!(a_member_given_up_in_the_old_conditions_goes_while_we_are_down).alone(),
         scenario!(with_no_machines_it_protects_nothing),
     ]
 }
@@ -177,6 +178,28 @@ fn another_provider_waits_too(site: &Site, dialect: Dialect, surge: usize) -> Re
     shell.ok("capi-pacer wait cluster/prod --timeout 10m")?;
     assert_eq!(plane.during(edit..).deleted, [old]);
     Ok(())
+}
+
+/// As when Metal3's reboots have run out.
+fn a_member_given_up_in_the_old_conditions_goes_while_we_are_down(site: &Site) -> Result<()> {
+    let manager = site.management.start_manager(&[])?;
+    let (cluster, []) = site.start(paced().control_plane_surge(0), [])?;
+    let plane = &cluster.control_plane;
+    wait_guarded(site, &cluster)?;
+    cluster.annotate(HOLD, Some(""))?;
+    let edit = plane.set_version(NEXT_VERSION)?;
+    plane.wait_held("HeldByOperator")?;
+    drop(manager);
+    plane.wait_refused()?;
+    plane.during(edit..).untouched()?;
+
+    // Whichever its controller wants to take.
+    let given_up =
+        json!({"type": "OwnerRemediated", "status": "False", "lastTransitionTime": format!("{:.0}", Timestamp::now())});
+    for member in plane.machines() {
+        site.patch_status(MACHINE, &member, &json!({"deprecated": {"v1beta1": {"conditions": [given_up]}}}))?;
+    }
+    site.wait("a member goes", |_| !plane.during(edit..).deleted.is_empty())
 }
 
 fn with_no_machines_it_protects_nothing(site: &Site) -> Result<()> {

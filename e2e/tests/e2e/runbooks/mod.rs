@@ -15,6 +15,8 @@ use crate::doubt::reboot;
 use crate::plan::{Manifests, home};
 use crate::wait_for::{Storage, wait_closed};
 
+const IN_CHART: &str = "chart/templates/site.yaml";
+
 pub fn scenarios() -> Vec<Scenario> {
     let own = [
         scenario!(adopting_a_site).alone(),
@@ -38,6 +40,24 @@ fn paris() -> ClusterSpec {
 
 fn open<'s>(site: &'s Site, cluster: &Cluster, page: &str) -> Result<Page<'s>> {
     Page::open(site, page, Manifests::of(site, cluster)?, "site.yaml")
+}
+
+/// The site is a Helm release, which owns this pool.
+fn open_with_helm<'s>(site: &'s Site, cluster: &Cluster, page: &str, name: &str) -> Result<Page<'s>> {
+    let page = Page::open(site, page, Manifests::of(site, cluster)?, IN_CHART)?;
+    let home = home(&page.shell)?;
+    std::os::unix::fs::symlink(tools::installed("bin/helm")?, home.join("helm"))?;
+    std::fs::write(home.join("chart/Chart.yaml"), "{apiVersion: v2, name: paris, version: 1.0.0}")?;
+    page.shell.ok("cd; helm install paris ./chart --take-ownership --force-conflicts")?;
+    // As if Helm had created the pool.
+    e2e::eventually("Helm alone owns the pool's spec", || {
+        let pool = site.api().get(POOL, name)?;
+        let mut owners = pool.items("/metadata/managedFields").to_vec();
+        owners.retain(|owner| owner["manager"] != "e2e");
+        let version = &pool["metadata"]["resourceVersion"];
+        site.patch(POOL, name, &json!({"metadata": {"resourceVersion": version, "managedFields": owners}}))
+    })?;
+    Ok(page)
 }
 
 fn adopting_a_site(site: &Site) -> Result<()> {
@@ -90,11 +110,15 @@ fn nightly_image(site: &Site) -> Result<()> {
     Ok(())
 }
 
-/// The shared manager has no Prometheus, which is the loss that the page's step 4 is for.
+/// The shared manager has no Prometheus, which is the loss that the page's step 4 is for. Helm makes the
+/// changes, so that step must not conflict with it.
 fn storage_cluster(site: &Site) -> Result<()> {
     let (cluster, [storage]) = site.start(paris(), [PoolSpec::new("storage", 2, (0, 1))])?;
     storage.image_patch("v2")?;
-    let (mut page, start) = (open(site, &cluster, "storage-cluster.md")?, site.mark("the runbook starts")?);
+    let mut page = open_with_helm(site, &cluster, "storage-cluster.md", &storage.name)?;
+    let (start, apply) =
+        (site.mark("the runbook starts")?, format!("kubectl apply -n {} -f site.yaml", site.namespace()));
+    page.read(&apply, "helm upgrade paris ./chart").read("site.yaml", IN_CHART);
     page.read("soak: 15m", "soak: 1s").read("soak: 90m", "soak: 2s");
     page.through("kubectl apply")?;
     storage.wait_held("GateClosed")?;
@@ -163,8 +187,10 @@ fn primary_last(site: &Site) -> Result<()> {
     let [primary, replica] = <[_; 2]>::try_from(db.machines()).ok().context("it has not 2 Machines")?;
     page.read("db-7f9c4-x2k8p", &primary).read("rack2-07", &host(site, &primary)?);
     page.through("capi-pacer wait")?;
+    site.wait_gone(&replica)?;
     assert_eq!(db.during(start..).deleted, [replica.as_str()]);
     page.finish()?;
+    site.wait_gone(&primary)?;
     assert_eq!((db.during(start..).deleted, db.machines_on("v2").len()), (vec![replica, primary], 2));
     Ok(())
 }
@@ -175,6 +201,7 @@ fn flaky_server(site: &Site) -> Result<()> {
     let flaky = workers.machines().remove(1);
     page.read("workers-7f9c4-x2k8p", &flaky).read("rack2-07", &host(site, &flaky)?);
     page.finish()?;
+    site.wait_gone(&flaky)?;
     assert_eq!(workers.during(start..).deleted, [flaky]);
     site.history().always(start.., "two serve", |state| state.serving("workers") >= 2)
 }
@@ -229,19 +256,8 @@ fn stop_and_roll_back(site: &Site) -> Result<()> {
 fn gitops(site: &Site) -> Result<()> {
     let (cluster, [workers]) = site.start(paris(), [PoolSpec::new("workers", 1, (0, 1))])?;
     workers.image_patch("v2")?;
-    let mut page = Page::open(site, "gitops.md", Manifests::of(site, &cluster)?, "chart/templates/site.yaml")?;
-    let (home, plane) = (home(&page.shell)?, cluster.control_plane.kind()?);
-    std::os::unix::fs::symlink(tools::installed("bin/helm")?, home.join("helm"))?;
-    std::fs::write(home.join("chart/Chart.yaml"), "{apiVersion: v2, name: paris, version: 1.0.0}")?;
-    page.shell.ok("cd; helm install paris ./chart --take-ownership --force-conflicts")?;
-    // As if Helm had created the pool.
-    e2e::eventually("Helm alone owns the pool's spec", || {
-        let pool = site.api().get(POOL, "workers")?;
-        let mut owners = pool.items("/metadata/managedFields").to_vec();
-        owners.retain(|owner| owner["manager"] != "e2e");
-        let version = &pool["metadata"]["resourceVersion"];
-        site.patch(POOL, "workers", &json!({"metadata": {"resourceVersion": version, "managedFields": owners}}))
-    })?;
+    let (mut page, plane) =
+        (open_with_helm(site, &cluster, "gitops.md", &workers.name)?, cluster.control_plane.kind()?);
     page.read("kubeadmcontrolplanes", plane.plural);
     page.finish()?;
     assert_eq!(workers.machines_on("v2").len(), 1);
