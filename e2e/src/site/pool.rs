@@ -137,6 +137,14 @@ impl<'s> Pool<'s> {
         })
     }
 
+    /// Waits until just so many of its Machines are not Available. Its counter alone may still be on its way up.
+    pub fn wait_unavailable(&self, count: usize) -> Result<Mark> {
+        self.wait(&format!("has {count} unavailable"), |state, pool| {
+            state.machines(&self.name).filter(|machine| !machine.is("Available")).count() == count
+                && pool.count("/status/availableReplicas") + count == pool.replicas()
+        })
+    }
+
     /// Waits until this many of its Machines are being deleted, and returns their names.
     pub fn wait_deleting(&self, count: usize) -> Result<Vec<String>> {
         self.site.wait_for(&format!("{} is deleting {count}", self.name), |state| {

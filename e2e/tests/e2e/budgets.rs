@@ -89,7 +89,7 @@ fn a_powered_off_machine_goes_first(site: &Site) -> Result<()> {
     let dead = pool.machines().remove(2);
 
     let fault = site.hardware.set_ready(&dead, "Unknown")?;
-    pool.wait("has 2 Available", |_, pool| pool.count("/status/availableReplicas") == 2)?;
+    pool.wait_unavailable(1)?;
     pool.set_image("b")?;
     pool.wait_whole()?;
 
@@ -153,7 +153,7 @@ fn max_rebuilds_holds_across_clusters(site: &Site) -> Result<()> {
 
     site.hardware.hold_provisioning(true);
     let edit = a.set_image("b")?;
-    a.wait_deleting(1)?;
+    a.wait("has lost its Machine", |state, _| state.serving("a") == 0)?;
     b.set_image("b")?;
     let message = b.wait_held("SiteBusy")?;
     ensure!(message.contains("allows the site 1 rebuild at once"), "{message}");

@@ -218,7 +218,7 @@ fn the_primary_goes_last(site: &Site) -> Result<()> {
 
     // Down, it would be its set's first choice.
     site.hardware.set_ready(&order[2], "False")?;
-    pool.wait("has 2 Available", |_, pool| pool.count("/status/availableReplicas") == 2)?;
+    pool.wait_unavailable(1)?;
     let edit = pool.set_image("b")?;
     pool.wait_available_on("b")?;
     let waits = pool.wait_condition("RolloutHeld", "WaitingForRank")?;
@@ -264,7 +264,7 @@ fn a_shrink_passes_over_a_kept_machine_that_is_down(site: &Site) -> Result<()> {
     wait_mark(site, &kept, SKIP, US)?;
     cluster.check_health(1, None)?;
     site.hardware.set_ready(&kept, "False")?;
-    pool.wait("has 2 Available", |_, pool| pool.count("/status/availableReplicas") == 2)?;
+    pool.wait_unavailable(1)?;
     site.wait_quiet(3)?;
     pool.scale(2)?;
     pool.wait_machines(2)?;

@@ -39,8 +39,11 @@ fn it_lists_and_asks_before_it_lets_a_rollout_go(site: &Site) -> Result<()> {
     site.during(start..).untouched()?;
 
     cleanup(site, &[&here], " Y\r\n")?;
-    assert_no_trace(site, &[CLUSTER_CLASS, CLUSTER, POOL, SET, MACHINE])?;
     site.wait_gone(&old)?;
+    // The manager still runs here, and a pass of its own may have written after cleanup's last look.
+    site.wait_quiet(2)?;
+    cleanup(site, &[&here, "--yes"], "")?;
+    assert_no_trace(site, &[CLUSTER_CLASS, CLUSTER, POOL, SET, MACHINE])?;
     assert!(site.api().get(MACHINE, &bystander)?.annotation("cluster.x-k8s.io/delete-machine").is_some());
     site.api().get(WEBHOOKS, "capi-pacer").map(drop)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
-use e2e::kinds::{HEALTH_CHECK, MACHINE, NODE};
+use e2e::kinds::{HEALTH_CHECK, MACHINE};
 use e2e::{Cluster, ClusterSpec, Pool, PoolSpec, Result, Scenario, Site, json, scenario};
 
 use crate::choice::host;
@@ -37,6 +37,17 @@ fn wait_halted(site: &Site, pool: &Pool) -> Result<(String, String)> {
     Ok((why, evidence))
 }
 
+/// A failure is counted from the Machine, so its cleaning must outlast any stall of ours, as a real one does.
+fn finish_once_counted(site: &Site, machine: &str) -> Result<()> {
+    site.wait(&format!("the failure of {machine} is counted"), |state| {
+        state
+            .sets("workers")
+            .filter_map(|set| set.annotation("capi-pacer.io/failures"))
+            .any(|all| all.contains(machine))
+    })?;
+    site.hardware.finish_cleaning(machine).map(drop)
+}
+
 fn an_image_whose_nodes_die_later_halts_and_is_rolled_back(site: &Site) -> Result<()> {
     let (cluster, [pool]) = site.start(ClusterSpec::default().hosts(8), [PoolSpec::new("workers", 8, (0, 1))])?;
     cluster.check_health(1, None)?;
@@ -52,7 +63,9 @@ fn an_image_whose_nodes_die_later_halts_and_is_rolled_back(site: &Site) -> Resul
             pool.machines_on("b").into_iter().find(|name| has_moved_on && serves(name) && is_on_another(name))
         })?;
         hosts.insert(host(site, &victim)?);
+        site.hardware.hold_cleaning(&victim);
         site.hardware.set_ready(&victim, "Unknown")?;
+        finish_once_counted(site, &victim)?;
         dead.insert(victim);
     }
     let (why, _) = wait_halted(site, &pool)?;
@@ -80,11 +93,12 @@ fn a_loop_halts_and_stays_halted_through_a_crash(site: &Site) -> Result<()> {
     check_start_up(site, &cluster)?;
     site.hardware.never_boot("b");
     let edit = pool.set_image("b")?;
-    site.wait("two have failed", |state| {
-        state
-            .sets("workers")
-            .any(|set| set.annotation("capi-pacer.io/failures").is_some_and(|all| all.matches("machine").count() == 2))
-    })?;
+    pool.wait("has built two", |_, _| pool.during(edit..).created.len() >= 2)?;
+    let first = pool.during(edit..).created;
+    for machine in &first {
+        site.hardware.hold_cleaning(machine);
+    }
+    first.iter().try_for_each(|machine| finish_once_counted(site, machine))?;
     pool.wait("has built two more", |_, _| pool.during(edit..).created.len() == 4)?;
     drop(manager);
     let manager = start()?;
@@ -120,7 +134,9 @@ fn a_bad_host_is_named_and_the_rollout_resumes_without_it(site: &Site) -> Result
     site.hardware.rack(1, &json!({}))?;
     shell.ok("capi-pacer resume workers --by ops --reason 'the host is set aside'")?;
     shell.ok("capi-pacer wait --timeout 10m")?;
-    ensure!(site.now().all(NODE).count() >= 2 && pool.machines_on("a").is_empty());
+    let (provider, api) = (site.hardware.provider, site.api());
+    let images: Vec<_> = api.list(provider.kinds().machine)?.iter().map(|it| provider.image(it).to_owned()).collect();
+    assert_eq!(images, ["b", "b"]);
 
     let rollout = history(&shell, |all| all.first().is_some_and(|rollout| rollout["outcome"] == "Finished"))?.remove(0);
     let acts: Vec<_> = rollout.items("/acts").iter().map(|act| (act["what"].as_str(), act["by"].as_str())).collect();

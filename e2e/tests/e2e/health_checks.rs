@@ -68,7 +68,8 @@ fn holds_do_not_turn_an_outage_into_remediations(site: &Site) -> Result<()> {
     rack.iter().try_for_each(|machine| site.hardware.set_ready(machine, "Unknown").map(drop))?;
     lasts(site, Duration::from_secs(45) + PERIOD * 2)?;
 
-    rack.iter().try_for_each(|machine| site.hardware.set_ready(machine, "True").map(drop))?;
+    // The held come back last, since the check is at work again once they have.
+    rack.iter().rev().try_for_each(|machine| site.hardware.set_ready(machine, "True").map(drop))?;
     pool.wait_whole()?;
     site.wait("the check is at work again", |state| {
         state.get(HEALTH_CHECK, "prod").is_some_and(|check| check.annotation("cluster.x-k8s.io/paused").is_none())
@@ -82,6 +83,9 @@ fn a_hold_in_the_midst_of_an_outage_costs_no_other_machine(site: &Site) -> Resul
     cluster.check_health(20, Some(1))?;
     let (start, rack) = (site.mark("all is well")?, pool.machines().split_off(1));
     rack.iter().try_for_each(|machine| site.hardware.set_ready(machine, "Unknown").map(drop))?;
+    // A check that `triggerIf` has stopped sets itself no timer.
+    lasts(site, Duration::from_secs(21))?;
+    site.annotate(HEALTH_CHECK, "prod", "example.com/wake", Some(""))?;
     rack.iter().try_for_each(|machine| wait_failed(site, machine))?;
     lasts(site, PERIOD)?;
     let ran = Shell::of(site)?.run(&format!("capi-pacer hold machine/{}", rack[0]))?;
@@ -128,7 +132,10 @@ fn a_shrink_takes_a_held_machine_last(site: &Site) -> Result<()> {
     let held = pool.machines().remove(1);
     site.annotate(MACHINE, &held, HOLD, Some(""))?;
     site.hardware.set_ready(&held, "False")?;
-    pool.wait("has 2 Available", |_, pool| pool.count("/status/availableReplicas") == 2)?;
+    pool.wait_unavailable(1)?;
+    pool.wait("is guarded", |state, _| {
+        state.sets("workers").any(|set| set.annotation("capi-pacer.io/guarded").is_some())
+    })?;
     site.wait_quiet(3)?;
     pool.scale(2)?;
     pool.wait_machines(2)?;

@@ -1,7 +1,7 @@
 //! A held pool comes to no harm: it is resized and repaired as ever, and it costs the API server nothing.
 
 use e2e::kinds::{HEALTH_CHECK, MACHINE};
-use e2e::{ClusterSpec, PoolSpec, Result, Scenario, Site, json, scenario};
+use e2e::{ClusterSpec, PoolSpec, Refused, Result, Scenario, Site, json, scenario};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -76,7 +76,12 @@ fn a_blip_of_every_node_replaces_only_the_condemned(site: &Site) -> Result<()> {
     })?;
     site.wait_quiet(4)?;
     for machine in pool.machines_on("a") {
-        site.hardware.set_ready(&machine, "True")?;
+        // One that was condemned may have lost its Node already.
+        if let Err(error) = site.hardware.set_ready(&machine, "True")
+            && !Refused::with(404, &error)
+        {
+            return Err(error);
+        }
     }
     pool.wait_serving(3)?;
     let rolled = cluster.control_plane.finish()?;

@@ -8,7 +8,7 @@ use e2e::kinds::{CLUSTER_ROLE, MACHINE, RECORD};
 use e2e::{ClusterSpec, Kind, Object, PoolSpec, Result, Scenario, Site, Value, eventually, json, scenario};
 
 use crate::choice::host;
-use crate::cli::shell::Shell;
+use crate::cli::shell::{Shell, wait_printed};
 
 const EVENT: Kind = Kind::new("events.k8s.io/v1", "Event", "events");
 
@@ -50,11 +50,28 @@ fn the_change_report_says_which_servers_when_how_long_and_who(site: &Site) -> Re
     shell.ok("capi-pacer hold workers --by backup --reason '=1+1 <b>'")?;
     let edit = pool.set_image("b")?;
     history(&shell, |all| all.first().is_some_and(|rollout| rollout.items("/acts").len() == 1))?;
+    // Each stage lasts until it has been told of.
+    let finish_once_told = |machine: &String| {
+        eventually("an Event tells of the removal", || {
+            let tells = |event: &Object| event["reason"] == "RebuildStarted" && event.text("/note").contains(machine);
+            ensure!(site.api().list(EVENT)?.iter().any(tells), "none does");
+            Ok(())
+        })?;
+        site.hardware.finish_cleaning(machine)
+    };
+    pool.hold_cleaning();
+    site.hardware.hold_provisioning(true);
     shell.ok("capi-pacer release workers --by backup")?;
-    let progress = shell.run("capi-pacer wait --timeout 10m")?.stderr;
-    ensure!(progress.contains(&format!("{}  is gone from {}.", old[0], hosts[0])), "{progress}");
-    ensure!(progress.contains(&format!("  serves on {}.", hosts[0])), "{progress}");
+    let mut waiting = shell.start("capi-pacer wait --timeout 10m")?;
+    wait_printed(&waiting, &format!("{}  is being removed on {}.", old[0], hosts[0]))?;
+    finish_once_told(&old[0])?;
+    wait_printed(&waiting, &format!("{}  is gone from {}.", old[0], hosts[0]))?;
+    wait_printed(&waiting, &format!("  is being built on {}.", hosts[0]))?;
+    site.hardware.hold_provisioning(false);
+    wait_printed(&waiting, &format!("  serves on {}.", hosts[0]))?;
+    waiting.wait_exit()?;
     shell.ok("capi-pacer approve workers --reason 'the canary is well'")?;
+    finish_once_told(&old[1])?;
     pool.wait_whole()?;
 
     let (rollout, seen) = (history(&shell, has_finished(1))?.remove(0), pool.during(edit..));

@@ -38,8 +38,13 @@ fn every_promise_holds(site: &Site) -> Result<()> {
     // So would a shrink.
     a.scale(2)?;
     site.wait_quiet(3)?;
-    let unborn = a.machines().into_iter().find(|machine| !servers[0].contains(machine));
-    unborn.iter().try_for_each(|machine| site.delete(MACHINE, machine))?;
+    if let Some(unborn) = a.machines().into_iter().find(|machine| !servers[0].contains(machine)) {
+        // Gone before its replica is dropped, it would be built again.
+        site.hardware.hold_cleaning(&unborn);
+        site.delete(MACHINE, &unborn)?;
+        a.wait("has dropped the replica", |state, _| state.sets("a").map(Object::replicas).sum::<usize>() == 2)?;
+        site.hardware.finish_cleaning(&unborn)?;
+    }
     a.wait_serving(2)?;
 
     // Workers wait for the control plane.

@@ -231,6 +231,9 @@ fn leaves_nothing_behind(site: &Site, delete: impl FnOnce() -> Result<()>, held:
     eventually("nothing blocks a step", || a_step_passes(site, held))?;
     site.management.restart_api_server()?;
     a_step_passes(site, held)?;
+    // Until its watch of pools is back, Cluster API would copy our annotations to the sets again.
+    held.patch(&json!({"spec": {"remediation": {"maxInFlight": 1}}}))?;
+    held.wait("is watched by Cluster API again", |_, _| true)?;
 
     assert_ne!(names_of_ours(api)?, [""; 0]);
     cleanup(site, &["--all-namespaces", "--yes"], "")?;

@@ -37,8 +37,7 @@ fn no_spare(site: &Site) -> Result<()> {
 fn one_spare(site: &Site) -> Result<()> {
     let pool = |name, replicas, order| PoolSpec::new(name, replicas, (1, 0)).with("order", order);
     let pools = [pool("batch", 2, "2"), pool("lab", 1, "0"), pool("web", 2, "1")];
-    // kubectl writes batch before web, so batch must still be settling when web is written.
-    let mut trial = Trial::prepare(site, ClusterSpec::default().with("settle", "5s").hosts(6), pools)?;
+    let mut trial = Trial::prepare(site, ClusterSpec::default().hosts(6), pools)?;
     trial.new_image("batch")?;
     trial.edit("web", json!({"spec": {"rollout": {"after": format!("{:.0}", Timestamp::now())}}}))?;
     let in_place = json!({"minReadySeconds": 1, "deletion": {"nodeDrainTimeoutSeconds": 60}});
@@ -249,7 +248,14 @@ impl<'s> Trial<'s> {
         assert_eq!(moving.iter().map(|lane| &lane["name"]).collect::<Vec<_>>(), order, "{plan:#}");
         assert_eq!(plan["paced"]["mostDown"], most_down);
 
+        // kubectl writes one object at a time, and may stall between two. And real rebuilds last until all that
+        // may run together have begun.
+        self.cluster.annotate("hold.capi-pacer.io/e2e", Some("kubectl is at work"))?;
+        self.site.hardware.hold_provisioning(most_down > 1);
         let applied = self.apply()?;
+        self.cluster.annotate("hold.capi-pacer.io/e2e", None)?;
+        self.site.wait("the peak is reached", |_| self.site.during(applied..).most_down >= most_down)?;
+        self.site.hardware.hold_provisioning(false);
         self.admin.ok("capi-pacer wait --timeout 20m")?;
         for pool in &self.pools {
             let lane = lanes.iter().find(|lane| lane["name"] == pool.name).context("a pool has no lane")?;

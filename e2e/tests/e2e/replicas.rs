@@ -26,13 +26,15 @@ fn wait_leading(site: &Site, replica: &Manager) -> Result<()> {
 }
 
 fn clocks_that_differ_by_a_minute_do_no_harm(site: &Site) -> Result<()> {
-    let leader = site.management.start_manager(ELECT)?;
+    // No stall hands the Lease to the follower, which would then go by its own clock.
+    let elect = &["--leader-elect", "--leader-elect-lease-duration=3600s", "--leader-elect-renew-deadline=600s"];
+    let leader = site.management.start_manager(elect)?;
     wait_leading(site, &leader)?;
     let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 1, (0, 1))])?;
     leader.leave_service();
 
     for (skew, image) in [(60, "ahead"), (-60, "behind")] {
-        let follower = site.management.start_skewed_manager(skew, ELECT)?;
+        let follower = site.management.start_skewed_manager(skew, elect)?;
         let edit = pool.hold_rollout(image)?;
         let logged: Timestamp = follower.output()?.split_whitespace().next().unwrap_or_default().parse()?;
         ensure!(skew > 0 || logged < Timestamp::now() - SignedDuration::from_mins(1), "its clock is not behind");

@@ -78,7 +78,13 @@ fn staging_first(site: &Site) -> Result<()> {
     let staged = history.first(start.., |state| state.machines(&staging.name).all(is_new)).context("staging is old")?;
     let begun =
         history.first(start.., |state| state.control_plane_machines("paris").any(is_new)).context("paris is old")?;
-    assert!(staged < begun && history.elapsed(staged..=begun).as_secs() >= 3);
+    // By the stored times, since our own watch may lag. Staging's host is the first to be cleaned.
+    let (state, time) = (site.now(), |object: &Object, at: &str| object.text(at).parse::<Timestamp>().ok());
+    let hosts = state.all(site.hardware.provider.kinds().host);
+    let freed = hosts.filter_map(|host| time(host, "/status/operationHistory/deprovision/end")).min();
+    let born = state.control_plane_machines("paris").find_map(|member| time(member, "/metadata/creationTimestamp"));
+    let (freed, born) = freed.zip(born).context("nothing was rebuilt")?;
+    assert!(staged < begun && born.as_second() - freed.as_second() >= 5, "{freed} {born}");
     workers.during(start..=begun).untouched()
 }
 
