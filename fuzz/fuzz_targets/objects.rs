@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|list: &[u8]| {
         store.set_listing(&kind, Listing::Complete);
     }
     for (kind, object) in items.iter().filter_map(stored) {
-        store.put(&kind, object.namespace(), object.name(), Entry::of(&kind, &object));
+        store.put(&kind, Entry::of(&kind, &object));
         store.set_listing(&kind, Listing::Complete);
     }
     let mut site = Snapshot::of(&store, &Scope::default()).site;

@@ -7,7 +7,6 @@ use pacer_core::fleet::Clusters;
 use pacer_core::model::{ClusterKey, Provider};
 use tokio::sync::Notify;
 
-use super::table::Row;
 use super::{Entry, Kind, Object, Store, inventory, kind};
 
 #[derive(Default)]
@@ -45,7 +44,7 @@ impl Cache {
 
     pub fn put(&self, kind: &Kind, object: &Object) {
         let entry = Entry::of(kind, object);
-        self.store(&mut self.lock(), kind, (object.namespace(), object.name(), &entry));
+        self.store(&mut self.lock(), kind, &entry);
     }
 
     /// Takes in what we have written or read ourselves, so that the next plan sees it however the watch lags.
@@ -53,8 +52,8 @@ impl Cache {
     pub fn refresh(&self, kind: &Kind, object: &Object) -> Entry {
         let (namespace, name, entry) = (object.namespace(), object.name(), Entry::of(kind, object));
         let mut state = self.lock();
-        if state.store.entry(kind, namespace, name).is_some_and(|stored| stored.head().uid == entry.head().uid) {
-            self.store(&mut state, kind, (namespace, name, &entry));
+        if state.store.entry(kind, namespace, name).is_some_and(|stored| stored.is_of_the_same_object_as(&entry)) {
+            self.store(&mut state, kind, &entry);
         }
         entry
     }
@@ -62,7 +61,7 @@ impl Cache {
     pub fn remove(&self, kind: &Kind, object: &Object) {
         let (namespace, name, mut state) = (object.namespace(), object.name(), self.lock());
         if let Some(before) = state.store.remove(kind, namespace, name) {
-            self.note(&mut state, kind, (namespace, name, &before));
+            self.note(&mut state, kind, &before);
         }
     }
 
@@ -103,17 +102,18 @@ impl Cache {
     }
 
     /// A host that changes hands concerns the Cluster that had it too.
-    fn store(&self, state: &mut State, kind: &Kind, (namespace, name, entry): Row) {
+    fn store(&self, state: &mut State, kind: &Kind, entry: &Entry) {
+        let (namespace, name) = entry.name();
         let before = state.store.entry(kind, namespace, name).cloned();
-        if state.store.put(kind, namespace, name, entry.clone()) {
-            before.iter().chain([entry]).for_each(|entry| self.note(state, kind, (namespace, name, entry)));
+        if state.store.put(kind, entry.clone()) {
+            before.iter().chain([entry]).for_each(|entry| self.note(state, kind, entry));
         }
     }
 
-    fn note(&self, State { store, changes, .. }: &mut State, kind: &Kind, row @ (namespace, _, entry): Row) {
-        store.add_users(kind, row, &mut changes.clusters);
+    fn note(&self, State { store, changes, .. }: &mut State, kind: &Kind, entry: &Entry) {
+        store.add_users(kind, entry, &mut changes.clusters);
         if let Some(inventory) = inventory::with_hosts(kind) {
-            changes.hosts.insert((inventory.provider(), namespace.to_owned()));
+            changes.hosts.insert((inventory.provider(), entry.name().0.to_owned()));
             changes.everything |= entry.fault().is_some();
         } else if *kind == kind::CRD {
             changes.everything = true;

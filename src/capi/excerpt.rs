@@ -6,7 +6,6 @@ use pacer_core::fleet::Clusters;
 use pacer_core::model::{ClusterKey, Host, HostKey, Inventory};
 
 use super::links::Tag;
-use super::table::Row;
 use super::{Entry, Kind, Store, inventory, kind};
 
 impl Store {
@@ -14,7 +13,7 @@ impl Store {
     pub fn clusters(&self) -> Clusters {
         let mut all = Clusters::new();
         for kind in kind::MEMBERS.iter().chain([&kind::CLUSTER]) {
-            self.rows(kind, None).for_each(|row| self.add_users(kind, row, &mut all));
+            self.all(kind).for_each(|entry| self.add_users(kind, entry, &mut all));
         }
         all
     }
@@ -23,16 +22,13 @@ impl Store {
     pub fn excerpt(&self, clusters: &Clusters) -> Self {
         let (mut excerpt, cluster_kind) = (self.emptied(), kind::CLUSTER);
         for ClusterKey { namespace, name } in clusters {
-            let own = self
-                .entry(&kind::CLUSTER, namespace, name)
-                .map(|entry| (&cluster_kind, (&**namespace, &**name, entry)));
+            let own = self.entry(&kind::CLUSTER, namespace, name).map(|entry| (&cluster_kind, entry));
             let members = self.tagged(Tag::member_of(namespace, name));
-            let members = members.filter(|(_, (of, _, entry))| of == namespace && entry.head().cluster == Some(name));
+            let members =
+                members.filter(|(_, entry)| entry.name().0 == namespace && entry.head().cluster == Some(name));
             let undecodable = [Some(&**namespace), None].map(|reach| self.tagged(Tag::undecodable(reach)));
-            for (kind, (namespace, name, entry)) in
-                own.into_iter().chain(members).chain(undecodable.into_iter().flatten())
-            {
-                excerpt.put(kind, namespace, name, entry.clone());
+            for (kind, entry) in own.into_iter().chain(members).chain(undecodable.into_iter().flatten()) {
+                excerpt.put(kind, entry.clone());
             }
         }
         excerpt
@@ -40,12 +36,13 @@ impl Store {
 
     /// Copies from the whole store the control planes, templates, classes and hosts that this one refers to.
     pub fn add_referenced(&mut self, whole: &Self) {
-        let rows = kind::MEMBERS.into_iter().chain([kind::CLUSTER]).flat_map(|kind| self.rows(&kind, None));
-        let mut tags: Vec<_> = rows.flat_map(|(.., entry)| entry.head().links.refers_to).flatten().collect();
+        let own = kind::MEMBERS.into_iter().chain([kind::CLUSTER]).flat_map(|kind| self.all(&kind));
+        let mut tags: Vec<_> = own.flat_map(|entry| entry.head().links.refers_to).flatten().collect();
         let mut seen = BTreeSet::new();
         while let Some(tag) = tags.pop() {
-            for (kind, (namespace, name, entry)) in seen.insert(tag).then(|| whole.tagged(tag)).into_iter().flatten() {
-                self.put(kind, namespace, name, entry.clone());
+            for (kind, entry) in seen.insert(tag).then(|| whole.tagged(tag)).into_iter().flatten() {
+                self.put(kind, entry.clone());
+                let (namespace, name) = entry.name();
                 let stored = self.entry(kind, namespace, name).unwrap_or(entry);
                 tags.extend(stored.head().links.refers_to.into_iter().flatten());
             }
@@ -53,12 +50,13 @@ impl Store {
     }
 
     /// Adds the Clusters whose excerpts have this object.
-    pub(super) fn add_users(&self, kind: &Kind, (namespace, name, entry): Row, users: &mut Clusters) {
-        let own = |kind: &Kind, (namespace, name, entry): Row| {
+    pub(super) fn add_users(&self, kind: &Kind, entry: &Entry, users: &mut Clusters) {
+        let own = |kind: &Kind, entry: &Entry| {
+            let (namespace, name) = entry.name();
             let member_of = || entry.head().cluster.filter(|_| kind::MEMBERS.contains(kind));
             Some(ClusterKey::new(namespace, if *kind == kind::CLUSTER { name } else { member_of()? }))
         };
-        if let Some(cluster) = own(kind, (namespace, name, entry)) {
+        if let Some(cluster) = own(kind, entry) {
             users.insert(cluster);
             return;
         }
@@ -66,10 +64,10 @@ impl Store {
             entry.head().links.found_by.into_iter().flatten().flat_map(|tag| self.tagged(tag.referrers()))
         };
         // A template's referrer may be a control plane, whose own is a Cluster.
-        for (kind, row) in referrers(entry) {
-            match own(kind, row) {
+        for (kind, referrer) in referrers(entry) {
+            match own(kind, referrer) {
                 Some(cluster) => drop(users.insert(cluster)),
-                None => users.extend(referrers(row.2).filter_map(|(kind, row)| own(kind, row))),
+                None => users.extend(referrers(referrer).filter_map(|(kind, further)| own(kind, further))),
             }
         }
     }
@@ -78,7 +76,7 @@ impl Store {
     pub fn idle_hosts(&self, of: &Inventory) -> (usize, Vec<Entry>) {
         let table = inventory::of(of.provider).and_then(|inventory| self.table(&inventory.host_kind().0));
         table.map_or_else(Default::default, |table| {
-            let idle = table.tagged(Tag::idle(of.namespace.as_deref())).map(|(.., entry)| entry.clone());
+            let idle = table.tagged(Tag::idle(of.namespace.as_deref())).cloned();
             (table.count(of.namespace.as_deref()), idle.collect())
         })
     }

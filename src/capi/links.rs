@@ -10,7 +10,7 @@ use super::{Object, inventory};
 
 /// A hash of something that objects are looked up by. Two that collide only bring an object too many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Tag(u64);
+pub struct Tag(#[serde(with = "postcard::fixint::le")] u64);
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Links {
@@ -43,7 +43,7 @@ impl Tag {
         Self::of(("named", inventory::consumer(namespace, name)))
     }
 
-    fn of(what: impl Hash) -> Self {
+    pub(super) fn of(what: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         what.hash(&mut hasher);
         Self(hasher.finish())

@@ -79,14 +79,14 @@ impl Live {
                 Which::OfCluster(cluster) => {
                     let members =
                         store.table(kind).into_iter().flat_map(|t| t.tagged(Tag::member_of(namespace, cluster)));
-                    members.map(|(_, name, _)| name.to_owned()).collect()
+                    members.map(|entry| entry.name().1.to_owned()).collect()
                 }
             };
             for name in cached.iter().filter(|name| !found.contains_key(*name)) {
                 store.remove(kind, namespace, name);
             }
-            for (name, entry) in found {
-                store.put(kind, namespace, name, entry.clone());
+            for entry in found.values() {
+                store.put(kind, entry.clone());
             }
         }
         for (kind, refusal) in &self.refusals {

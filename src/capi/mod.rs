@@ -35,3 +35,4 @@ pub use object::Object;
 pub use record::Entry;
 pub use snapshot::Snapshot;
 pub use store::{Listing, Store};
+pub use views::cluster::{DEFER, HOLD_SEQUENCE};

@@ -55,7 +55,7 @@ async fn list(
     };
     let mut table = Table::default();
     let keep = |object: Object| {
-        table.insert(object.namespace(), object.name(), Entry::of(kind, &object));
+        table.insert(Entry::of(kind, &object));
         also(object);
     };
     let collection = Collection::new(client, kind, &resource, namespace.and_then(|own| inventory::reach(kind, own)));

@@ -1,33 +1,43 @@
 //! What is kept of one object: a few hundred bytes in one allocation, which a snapshot unpacks.
 
-use std::sync::Arc;
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use pacer_core::model::{HealthCheck, Host};
 use serde::{Deserialize, Serialize};
+use triomphe::ThinArc;
 
 use super::kind::{self, Kind};
-use super::links::Links;
+use super::links::{Links, Tag};
 use super::object::{Decoded, Object};
 use super::{inventory, views};
 
-/// Text that most records have. With it they compress to about half, and they are most of our heap.
+/// Text that most records have. With it and their own names they compress to about a third, and they are most of
+/// our heap.
 const DICTIONARY: &[u8] =
     b"infrastructure.cluster.x-k8s.io/node-reuse topology.kubernetes.io/zone capi-pacer.io/enabled true \
     topology.cluster.x-k8s.io/owned topology.cluster.x-k8s.io/deployment-name cluster.x-k8s.io/control-plane-name \
     cluster.x-k8s.io/cluster-name cluster.x-k8s.io/set-name machine-template-hash bootstrap.cluster.x-k8s.io \
     KubeadmConfigTemplate Metal3MachineTemplate NotRolling No rollout is pending or under way. NotStalled";
 
-/// A [`Head`], and then, compressed, a [`Record`] or why there is none. The bytes never leave this process.
+/// Its key, its resource version, a [`Head`], and then, compressed, a [`Record`] or why there is none. The bytes
+/// never leave this process. Entries are equal, and ordered, by their keys.
 #[derive(Clone, Debug)]
-pub struct Entry(Arc<[u8]>);
+pub struct Entry(ThinArc<(), u8>);
+
+/// `NAMESPACE/NAME`. Cluster-scoped objects are in the namespace "".
+pub(super) fn key(namespace: &str, name: &str) -> Vec<u8> {
+    [namespace, "/", name].concat().into()
+}
 
 /// What is known of an object even if the rest cannot be decoded.
 #[derive(Serialize, Deserialize)]
 pub struct Head<'a> {
-    /// It comes first, so that all the rest can be compared.
-    pub resource_version: &'a str,
-    pub uid: &'a str,
+    /// Tells it from an earlier object of the same name.
+    identity: Tag,
+    /// Kept only of what our Events and records refer to.
+    pub uid: Option<&'a str>,
     pub generation: i64,
     /// The Cluster that it names.
     pub cluster: Option<&'a str>,
@@ -56,20 +66,38 @@ impl Entry {
         let record =
             decode(kind, object).map_err(|error| format!("{kind} {} cannot be decoded at {error}", object.name()));
         let cluster = object.spec["clusterName"].as_str().or_else(|| object.label(kind::CLUSTER_LABEL));
+        let uid = object.metadata.uid.as_deref();
         let head = Head {
-            resource_version: object.metadata.resource_version.as_deref().unwrap_or_default(),
-            uid: object.metadata.uid.as_deref().unwrap_or_default(),
+            identity: Tag::of(uid),
+            uid: uid.filter(|_| [kind::CLUSTER, kind::POOL].contains(kind)),
             generation: object.metadata.generation.unwrap_or(0),
             cluster,
             links: Links::of(kind, object, cluster, record.as_ref().ok()),
         };
-        let [head, record] = [postcard::to_allocvec(&head), postcard::to_allocvec(&record)]
+        let key = key(object.namespace(), object.name());
+        let version = object.metadata.resource_version.as_deref().unwrap_or_default();
+        let [front, record] = [postcard::to_allocvec(&(&key, version, &head)), postcard::to_allocvec(&record)]
             .map(|bytes| bytes.expect("packing an entry"));
-        Self([head, compress_prepend_size_with_dict(&record, DICTIONARY)].concat().into())
+        let record = compress_prepend_size_with_dict(&record, &[DICTIONARY, &key].concat());
+        Self(ThinArc::from_header_and_slice((), &[front, record].concat()))
+    }
+
+    /// It has an empty key, and so comes before any other. Nothing else of it can be read.
+    pub(super) fn least() -> Self {
+        Self(ThinArc::from_header_and_slice((), &[0]))
+    }
+
+    /// With its namespace.
+    pub fn name(&self) -> (&str, &str) {
+        self.unpack::<&str>().0.split_once('/').unwrap_or_default()
+    }
+
+    pub fn resource_version(&self) -> &str {
+        self.unpack::<(&[u8], &str)>().0.1
     }
 
     pub fn head(&self) -> Head<'_> {
-        self.unpack().0
+        self.unpack::<(&[u8], &[u8], Head)>().0.2
     }
 
     /// Why it cannot be decoded.
@@ -82,28 +110,62 @@ impl Entry {
     }
 
     pub(super) fn record(&self) -> Result<Record, String> {
-        let bytes =
-            decompress_size_prepended_with_dict(self.unpack::<Head>().1, DICTIONARY).expect("unpacking an entry");
-        postcard::from_bytes(&bytes).expect("unpacking an entry")
+        let ((key, ..), rest) = self.unpack::<(&[u8], &[u8], Head)>();
+        let bytes = decompress_size_prepended_with_dict(rest, &[DICTIONARY, key].concat());
+        postcard::from_bytes(&bytes.expect("unpacking an entry")).expect("unpacking an entry")
+    }
+
+    /// Whether both are of one object, and not of two that had its name in turn.
+    pub(super) fn is_of_the_same_object_as(&self, other: &Self) -> bool {
+        self.head().identity == other.head().identity
     }
 
     /// Whether both are of one object and this is the later. Resource versions are decimal numbers.
     pub(super) fn is_newer_than(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.head(), other.head());
-        let [later, earlier] = [ours.resource_version, theirs.resource_version].map(|number| (number.len(), number));
-        ours.uid == theirs.uid && later > earlier
+        let [later, earlier] = [self, other].map(Self::resource_version).map(|number| (number.len(), number));
+        later > earlier && self.is_of_the_same_object_as(other)
     }
 
     /// Whether they differ in nothing but their resource versions.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
-        self.unpack::<&str>().1 == other.unpack::<&str>().1
+        self.unpack::<[&[u8]; 2]>().1 == other.unpack::<[&[u8]; 2]>().1
+    }
+
+    fn key(&self) -> &[u8] {
+        self.unpack().0
     }
 
     /// The value at its start, and the bytes after that.
     fn unpack<'a, T: Deserialize<'a>>(&'a self) -> (T, &'a [u8]) {
-        postcard::take_from_bytes(&self.0).expect("unpacking an entry")
+        postcard::take_from_bytes(&self.0.slice).expect("unpacking an entry")
     }
 }
+
+impl Borrow<[u8]> for Entry {
+    fn borrow(&self) -> &[u8] {
+        self.key()
+    }
+}
+
+impl Ord for Entry {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key().cmp(other.key())
+    }
+}
+
+impl PartialOrd for Entry {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Entry {}
 
 fn decode(kind: &Kind, object: &Object) -> Decoded<Record> {
     Ok(match kind {

@@ -10,7 +10,7 @@ use super::call::CallError;
 use super::kind::{self, Kind};
 use super::links::Tag;
 use super::record::Record;
-use super::table::{Row, Table};
+use super::table::Table;
 use super::{Entry, inventory};
 
 #[derive(Clone, Debug, Default)]
@@ -56,7 +56,7 @@ impl Listing {
 impl Store {
     pub fn namespaces(&self) -> BTreeSet<&str> {
         let mut namespaces = BTreeSet::new();
-        namespaces.extend(self.kinds.values().flat_map(|table| table.rows(None)).map(|(namespace, ..)| namespace));
+        namespaces.extend(self.kinds.values().flat_map(|table| table.entries(None)).map(|entry| entry.name().0));
         namespaces.remove("");
         namespaces
     }
@@ -67,11 +67,12 @@ impl Store {
 
     /// With their names, in order.
     pub fn entries(&self, kind: &Kind, namespace: &str) -> impl Iterator<Item = (&str, &Entry)> + use<'_> {
-        self.rows(kind, Some(namespace)).map(|(_, name, entry)| (name, entry))
+        let entries = self.table(kind).map(|table| table.entries(Some(namespace)));
+        entries.into_iter().flatten().map(|entry| (entry.name().1, entry))
     }
 
-    pub(super) fn rows(&self, kind: &Kind, namespace: Option<&str>) -> impl Iterator<Item = Row<'_>> + use<'_> {
-        self.kinds.get(kind).map(|table| table.rows(namespace)).into_iter().flatten()
+    pub(super) fn all(&self, kind: &Kind) -> impl Iterator<Item = &Entry> + use<'_> {
+        self.table(kind).map(|table| table.entries(None)).into_iter().flatten()
     }
 
     pub(super) fn table(&self, kind: &Kind) -> Option<&Table> {
@@ -79,8 +80,8 @@ impl Store {
     }
 
     /// Of every kind.
-    pub(super) fn tagged(&self, tag: Tag) -> impl Iterator<Item = (&Kind, Row<'_>)> {
-        self.kinds.iter().flat_map(move |(kind, table)| table.tagged(tag).map(move |row| (kind, row)))
+    pub(super) fn tagged(&self, tag: Tag) -> impl Iterator<Item = (&Kind, &Entry)> {
+        self.kinds.iter().flat_map(move |(kind, table)| table.tagged(tag).map(move |entry| (kind, entry)))
     }
 
     pub fn listing(&self, kind: &Kind) -> Option<&Listing> {
@@ -112,13 +113,14 @@ impl Store {
 
     /// Stores an entry unless a later one is there, as after our own write. Returns whether a plan
     /// could come out otherwise.
-    pub fn put(&mut self, kind: &Kind, namespace: &str, name: &str, entry: Entry) -> bool {
+    pub fn put(&mut self, kind: &Kind, entry: Entry) -> bool {
+        let (namespace, name) = entry.name();
         let changed = match self.entry(kind, namespace, name) {
             Some(stored) if stored.is_newer_than(&entry) => return false,
             Some(stored) => !stored.says_the_same_as(&entry),
             None => true,
         };
-        Arc::make_mut(self.kinds.entry(kind.clone()).or_default()).insert(namespace, name, entry);
+        Arc::make_mut(self.kinds.entry(kind.clone()).or_default()).insert(entry);
         changed
     }
 
@@ -156,18 +158,18 @@ mod tests {
 
     const NAMESPACES: [&str; 5] = ["a", "a-b", "a.b", "a0", "ab"];
 
-    fn entry(resource_version: &str, generation: i64) -> Entry {
-        let object = json!({"metadata": {"uid": "u", "resourceVersion": resource_version, "generation": generation}});
-        Entry::of(&kind::MACHINE, &serde_json::from_value(object).unwrap())
+    fn entry(namespace: &str, name: &str, resource_version: &str, generation: i64) -> Entry {
+        let metadata = json!({"namespace": namespace, "name": name, "resourceVersion": resource_version, "generation": generation});
+        Entry::of(&kind::MACHINE, &serde_json::from_value(json!({"metadata": metadata})).unwrap())
     }
 
     #[test]
     fn a_namespace_holds_nothing_of_one_whose_name_starts_alike() {
         let mut store = Store::default();
         for namespace in NAMESPACES {
-            store.put(&kind::MACHINE, namespace, &format!("in-{namespace}"), entry("1", 1));
+            store.put(&kind::MACHINE, entry(namespace, &format!("in-{namespace}"), "1", 1));
         }
-        store.put(&kind::CRD, "", "shared", entry("1", 1));
+        store.put(&kind::CRD, entry("", "shared", "1", 1));
         assert_eq!(store.namespaces(), NAMESPACES.into());
         assert_eq!(store.entries(&kind::MACHINE, "a").map(|(name, _)| name).collect::<Vec<_>>(), ["in-a"]);
     }
@@ -176,8 +178,8 @@ mod tests {
     fn an_entry_is_news_only_if_it_is_later_and_says_something_else() {
         let mut store = Store::default();
         let mut put = |version, generation| {
-            let is_news = store.put(&kind::MACHINE, "a", "m", entry(version, generation));
-            (is_news, store.entry(&kind::MACHINE, "a", "m").unwrap().head().resource_version.to_owned())
+            let is_news = store.put(&kind::MACHINE, entry("a", "m", version, generation));
+            (is_news, store.entry(&kind::MACHINE, "a", "m").unwrap().resource_version().to_owned())
         };
         assert_eq!(put("9", 1), (true, "9".to_owned()));
         assert_eq!(put("10", 1), (false, "10".to_owned()), "the next write needs the new version");

@@ -1,76 +1,60 @@
 //! The entries of one kind, by name and by tag.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::ops::Bound;
 
 use super::Entry;
 use super::links::Tag;
+use super::record::key;
 
-/// One map for a kind: a map for each namespace too would be a quarter of our heap.
+/// One set for a kind: a set for each namespace too would be a quarter of our heap.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
-    entries: BTreeMap<Key, Entry>,
-    tagged: BTreeSet<(Tag, Key)>,
+    entries: BTreeSet<Entry>,
+    tagged: BTreeSet<(Tag, Entry)>,
 }
-
-/// `NAMESPACE/NAME`. Cluster-scoped objects are in the namespace "".
-type Key = Arc<str>;
-
-/// A namespace, a name and the entry.
-pub type Row<'a> = (&'a str, &'a str, &'a Entry);
 
 impl Table {
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Entry> {
-        self.entries.get(&*[namespace, "/", name].concat())
+        self.entries.get(&*key(namespace, name))
     }
 
     /// In order.
-    pub fn rows(&self, namespace: Option<&str>) -> impl Iterator<Item = Row<'_>> + use<'_> {
-        let entries = namespace.map_or_else(|| self.entries.range::<Key, _>(..), |n| self.entries.range(keys_in(n)));
-        entries.map(row)
+    pub fn entries(&self, namespace: Option<&str>) -> impl Iterator<Item = &Entry> + use<'_> {
+        let Some(namespace) = namespace else { return self.entries.range::<Entry, _>(..) };
+        // `0` is the character after `/`.
+        let (first, end) = (key(namespace, ""), [namespace, "0"].concat());
+        self.entries.range::<[u8], _>((Bound::Included(&*first), Bound::Excluded(end.as_bytes())))
     }
 
-    pub fn tagged(&self, tag: Tag) -> impl Iterator<Item = Row<'_>> {
-        let keys = self.tagged.range((tag, Key::default())..).take_while(move |(other, _)| *other == tag);
-        keys.filter_map(|(_, key)| self.entries.get_key_value(key)).map(row)
+    pub fn tagged(&self, tag: Tag) -> impl Iterator<Item = &Entry> {
+        let from = self.tagged.range((tag, Entry::least())..);
+        from.take_while(move |(other, _)| *other == tag).map(|(_, entry)| entry)
     }
 
     pub fn count(&self, namespace: Option<&str>) -> usize {
-        namespace.map_or(self.entries.len(), |namespace| self.entries.range(keys_in(namespace)).count())
+        namespace.map_or(self.entries.len(), |_| self.entries(namespace).count())
     }
 
-    pub fn insert(&mut self, namespace: &str, name: &str, entry: Entry) {
-        self.remove(namespace, name);
-        let key = key(namespace, name);
-        self.tagged.extend(entry.head().links.tags().map(|tag| (tag, key.clone())));
-        self.entries.insert(key, entry);
+    pub fn insert(&mut self, entry: Entry) {
+        if let Some(before) = self.entries.replace(entry.clone()) {
+            self.untag(&before);
+        }
+        self.tagged.extend(entry.head().links.tags().zip(std::iter::repeat(entry)));
     }
 
     pub fn remove(&mut self, namespace: &str, name: &str) -> Option<Entry> {
-        let (key, entry) = self.entries.remove_entry(&*[namespace, "/", name].concat())?;
-        for tag in entry.head().links.tags() {
-            self.tagged.remove(&(tag, key.clone()));
-        }
-        Some(entry)
+        self.entries.take(&*key(namespace, name)).inspect(|entry| self.untag(entry))
     }
 
-    /// A map that is built in one go has full nodes, and half the size.
+    /// A set that is built in one go has full nodes, and half the size.
     pub fn packed(self) -> Self {
         Self { entries: self.entries.into_iter().collect(), tagged: self.tagged.into_iter().collect() }
     }
-}
 
-fn key(namespace: &str, name: &str) -> Key {
-    [namespace, "/", name].concat().into()
-}
-
-fn row<'a>((key, entry): (&'a Key, &'a Entry)) -> Row<'a> {
-    let (namespace, name) = key.split_once('/').unwrap_or_default();
-    (namespace, name, entry)
-}
-
-/// `0` is the character after `/`.
-fn keys_in(namespace: &str) -> Range<Key> {
-    key(namespace, "")..[namespace, "0"].concat().into()
+    fn untag(&mut self, entry: &Entry) {
+        for tag in entry.head().links.tags() {
+            self.tagged.remove(&(tag, entry.clone()));
+        }
+    }
 }

@@ -52,7 +52,7 @@ impl Watch {
         // A lagging list must not take back what we have seen.
         let is_first = self.cache.read(|store| store.listing(kind).is_none());
         let freshness = if is_first { Freshness::Cached } else { Freshness::Live };
-        let keep = |object: Object| listed.insert(object.namespace(), object.name(), Entry::of(kind, &object));
+        let keep = |object: Object| listed.insert(Entry::of(kind, &object));
         self.version = Some(self.collection.list(ListParams::default(), freshness, keep).await?);
         self.cache.change_all(|store| {
             store.replace(kind, listed);

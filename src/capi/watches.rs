@@ -31,7 +31,7 @@ pub async fn run(client: Client, namespace: Option<String>, cache: Arc<Cache>) -
             }
             let Some(resource) = served else { continue };
             tracing::info!(%kind, version = resource.api_version, "watching");
-            let namespace = namespace.as_deref().filter(|_| !inventory::spans_namespaces(&kind));
+            let namespace = namespace.as_deref().and_then(|namespace| inventory::reach(&kind, namespace));
             let collection = Collection::new(&client, &kind, &resource, namespace);
             let task = tasks.spawn(Watch::new(kind.clone(), collection, cache.clone()).run());
             running.insert(kind, (resource, task));

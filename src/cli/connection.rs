@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client};
 
 use super::invocation::{self, Invocation};
@@ -73,4 +74,12 @@ impl Connection {
 /// "namespace prod", or "any namespace".
 pub fn place(namespace: Option<&str>) -> String {
     namespace.map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"))
+}
+
+/// In one namespace, or in all.
+pub fn api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
 }

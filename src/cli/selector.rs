@@ -2,15 +2,15 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
 use pacer_core::fleet::Clusters;
 use pacer_core::model::ClusterKey;
 use pacer_core::text::plain;
 
-use super::connection::Connection;
+use super::connection::{Connection, api};
 use crate::capi::call::call;
-use crate::capi::{Object, kind};
+use crate::capi::kind;
 
 #[derive(Args, Debug)]
 #[group(id = "selector-flags")]
@@ -26,11 +26,7 @@ impl Selector {
         let Some(labels) = self.selector.as_deref().map(str::trim) else { return Ok(None) };
         // As from a script whose variable is not set. It would select every Cluster.
         ensure!(!labels.is_empty(), "-l is empty");
-        let (client, resource) = (connection.client.clone(), kind::CLUSTER.resource());
-        let api: Api<Object> = match &connection.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-            None => Api::all_with(client, &resource),
-        };
+        let api = api(&connection.client, connection.namespace.as_deref(), &kind::CLUSTER.resource());
         let listed =
             call(api.list_metadata(&ListParams::default().labels(labels))).await.context("cannot select Clusters")?;
         let keys = listed

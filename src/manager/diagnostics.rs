@@ -19,6 +19,7 @@ use kube::{Api, Client};
 use tracing::warn;
 
 use super::metrics::Metrics;
+use super::page::Page;
 use super::serve;
 use crate::capi::call::{CallError, call};
 
@@ -27,7 +28,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 /// Serves until it fails. With no `reviewer`, it serves plain HTTP to anyone.
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, reviewer: Option<Client>) -> anyhow::Result<()> {
-    let page = move || async move { ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.render()) };
+    let page = move || async move { ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.render::<Page>().into_body()) };
     let routes = Router::new().route(PATH, get(page));
     match reviewer {
         None => serve::plain(listener)?.serve(serve::in_time(routes)).await,

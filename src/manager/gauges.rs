@@ -54,8 +54,8 @@ struct ClusterFigures {
 struct PoolFigures {
     name: String,
     /// The reason, and since when. A held pool is not planned again, so each scrape works out the age.
-    held: Option<(String, Timestamp)>,
-    unanswered: Option<Unanswered>,
+    held: Option<Box<(String, Timestamp)>>,
+    unanswered: Option<Box<Unanswered>>,
     rolling: bool,
     stalled: bool,
     awaits_approval: bool,
@@ -128,7 +128,7 @@ impl ClusterFigures {
         let paced = cluster.pools.iter().chain(&plane).zip(plan.rollouts()).filter(|(pool, _)| pool.is_paced());
         let figures = |(pool, plan): (&Pool, _)| {
             let earlier = earlier.and_then(|earlier| earlier.pools.iter().find(|known| known.name == pool.name));
-            let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_ref()), now);
+            let unanswered = Unanswered::of(cluster, pool, earlier.and_then(|known| known.unanswered.as_deref()), now);
             PoolFigures::of(cluster, pool, plan, unanswered)
         };
         let pools: Box<[_]> = paced.map(figures).collect();
@@ -158,8 +158,8 @@ impl PoolFigures {
         let of_machines = pool.machines().flat_map(|machine| own_holds(pool, &machine.annotations));
         Self {
             name: pool.name.clone(),
-            held: held(pool, plan),
-            unanswered,
+            held: held(pool, plan).map(Box::new),
+            unanswered: unanswered.map(Box::new),
             rolling: pool.is_rolling(),
             stalled: pool.stalled.as_ref().is_some_and(|stalled| stalled.is_true),
             awaits_approval: plan
@@ -174,7 +174,7 @@ impl PoolFigures {
     }
 
     fn samples(&self, now: Timestamp) -> impl Iterator<Item = (Family, Sample<'_>)> {
-        let held = self.held.as_ref().map(|(reason, since)| {
+        let held = self.held.as_deref().map(|(reason, since)| {
             (HELD, (Some(("reason", reason.as_str())), now.duration_since(*since).as_secs().max(0)))
         });
         let always = [

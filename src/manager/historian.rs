@@ -132,7 +132,7 @@ impl Historian {
         }
         let record = self.change(cluster, name, |kept| kept.due.take().map(|_| kept.record.clone())).flatten();
         let uid = cache
-            .read(|store| Some(store.entry(&kind::CLUSTER, &cluster.namespace, &cluster.name)?.head().uid.to_owned()));
+            .read(|store| Some(store.entry(&kind::CLUSTER, &cluster.namespace, &cluster.name)?.head().uid?.to_owned()));
         let Some((record, uid)) = record.zip(uid) else { return Ok(()) };
         let manifest = Patch::Apply(rollout_record::manifest(&record, &uid));
         writer.send(api.patch_metadata(name, &PatchParams::apply(US).force(), &manifest)).await?;

@@ -1,8 +1,7 @@
 //! The metrics of the process. Those of its pools are in [`super::gauges`].
 
+use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use axum::extract::{Request, State};
@@ -32,7 +31,6 @@ pub struct Metrics {
     ask_to_permit: Histogram,
     admission: Histogram,
     gauges: Arc<Gauges>,
-    last_page_bytes: AtomicUsize,
 }
 
 impl Metrics {
@@ -46,7 +44,6 @@ impl Metrics {
             ask_to_permit: Histogram::new(exponential_buckets(0.01, 4.0, 12)),
             admission: Histogram::new(exponential_buckets(0.0001, 4.0, 9)),
             gauges: Arc::new(Gauges::new(fleet)),
-            last_page_bytes: AtomicUsize::default(),
         };
         let Self { registry, leader, asks, permits, ask_to_permit, admission, gauges, .. } = &mut metrics;
         registry.register("build", "The version of this replica", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
@@ -71,13 +68,11 @@ impl Metrics {
     }
 
     /// Every family, as the text of a scrape.
-    pub fn render(&self) -> String {
+    pub fn render<Page: fmt::Write + Default>(&self) -> Page {
         self.leader.set(self.leadership.holds().into());
-        // A page that grows by doubling leaves as much again behind in the heap.
-        let mut page = String::with_capacity(self.last_page_bytes.load(Relaxed) * 11 / 10);
-        // Writing to a String cannot fail.
+        let mut page = Page::default();
+        // Writing to memory cannot fail.
         let _ = text::encode(&mut page, &self.registry);
-        self.last_page_bytes.store(page.len(), Relaxed);
         page
     }
 

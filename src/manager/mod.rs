@@ -12,6 +12,7 @@ mod lease;
 mod logging;
 pub mod metrics;
 mod operator_flags;
+mod page;
 pub mod prometheus;
 mod queue;
 mod reconcile;

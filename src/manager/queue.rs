@@ -23,6 +23,8 @@ use crate::capi::{Changes, Store};
 const PASSES_AT_ONCE: usize = 16;
 /// A burst of changes is planned in passes of so many Clusters, which bounds the size of a snapshot.
 const CLUSTERS_IN_A_PASS: usize = 8;
+/// Once so many are in passes, each further pass gets one. A snapshot takes 40 kB for a Cluster of 10 Machines.
+const CLUSTERS_AT_ONCE: usize = 16;
 /// A Cluster rests this many times as long as its plan took, so that one of thousands of Machines, which
 /// change all the time, cannot take the whole core.
 const REST: u32 = 4;
@@ -154,7 +156,8 @@ impl Queue {
     fn next_batch(&self, now: Instant) -> Clusters {
         let mut due = self.waiting().take_while(|(time, _)| *time <= now).map(|(_, cluster)| cluster).peekable();
         let namespace = due.peek().map(|first| &first.namespace);
-        due.take(CLUSTERS_IN_A_PASS).filter(|cluster| Some(&cluster.namespace) == namespace).cloned().collect()
+        let room = CLUSTERS_AT_ONCE.saturating_sub(self.running.len()).clamp(1, CLUSTERS_IN_A_PASS);
+        due.take(room).filter(|cluster| Some(&cluster.namespace) == namespace).cloned().collect()
     }
 
     fn start(&mut self, clusters: &Clusters) -> BTreeMap<ClusterKey, Wake> {
@@ -216,5 +219,12 @@ mod tests {
         (0..10).for_each(|number| queue.schedule(ClusterKey::new("a", &number.to_string()), now));
         queue.schedule(ClusterKey::new("b", "other"), now);
         assert_eq!([(); 4].map(|()| started(&mut queue, now).len()), [CLUSTERS_IN_A_PASS, 2, 1, 0]);
+    }
+
+    #[test]
+    fn a_long_burst_keeps_few_snapshots_and_never_stops_the_queue() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        (0..1000).for_each(|number| queue.schedule(ClusterKey::new("a", &number.to_string()), now));
+        assert_eq!([(); 4].map(|()| started(&mut queue, now).len()), [8, 8, 1, 1]);
     }
 }

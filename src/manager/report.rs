@@ -176,7 +176,7 @@ fn reference(store: &Store, kind: &Kind, namespace: &str, name: &str) -> ObjectR
         kind: Some(resource.kind),
         namespace: Some(namespace.to_owned()),
         name: Some(name.to_owned()),
-        uid: store.entry(kind, namespace, name).map(|entry| entry.head().uid.to_owned()),
+        uid: store.entry(kind, namespace, name).and_then(|entry| entry.head().uid).map(str::to_owned),
         ..ObjectReference::default()
     }
 }

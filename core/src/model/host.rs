@@ -32,7 +32,9 @@ pub struct Host {
     pub fault: Option<HostFault>,
     /// In its provider's words. It may be one that cleaning clears, and so no fault.
     pub error: Option<String>,
-    pub phase: HostPhase,
+    /// Its provider's state is not the one in which it waits to be claimed: it is built, cleaned or inspected, or
+    /// not managed at all.
+    pub busy: bool,
     /// How long its last provisioning and its last cleaning took.
     pub provision_time: Option<SignedDuration>,
     pub clean_time: Option<SignedDuration>,
@@ -65,17 +67,6 @@ pub enum HostFault {
     Detached,
     NoDiskHints,
     NoDhcpAddress,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum HostPhase {
-    #[default]
-    Available,
-    Provisioning,
-    Provisioned,
-    Cleaning,
-    /// Being registered, inspected or prepared, or not managed at all.
-    Other,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -120,7 +111,7 @@ impl Host {
     }
 
     pub fn is_free(&self) -> bool {
-        !self.in_use && self.fault.is_none() && self.phase == HostPhase::Available
+        !self.in_use && self.fault.is_none() && !self.busy
     }
 }
 
@@ -146,13 +137,9 @@ impl Claim {
 
     /// Whether a new Machine that came to this host would get no further, though others were free.
     pub fn is_snagged_by(&self, host: &Host) -> bool {
-        let is_sound = host.fault.is_none();
-        let snags = match host.phase {
-            _ if host.in_use || !host.fault.is_none_or(HostFault::is_overlooked) => false,
-            HostPhase::Available => !is_sound,
-            // Metal3 waits for a host that is kept for this claim.
-            _ => host.reserved_for.is_some(),
-        };
+        let is_candidate = !host.in_use && host.fault.is_none_or(HostFault::is_overlooked);
+        // Metal3 waits for a busy host that is kept for this claim.
+        let snags = is_candidate && if host.busy { host.reserved_for.is_some() } else { host.fault.is_some() };
         snags && self.selects(host, host.reserved_for.as_deref())
     }
 

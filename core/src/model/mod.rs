@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use control_plane::{ControlPlane, Counters};
 pub use health_check::{HealthCheck, Trigger};
-pub use host::{Claim, Host, HostFault, HostKey, HostPhase, Inventory, Precedence, Provider};
+pub use host::{Claim, Host, HostFault, HostKey, Inventory, Precedence, Provider};
 pub use machine::{Check, Machine, Node, SetBy};
 pub use others::{Demand, Need, Others, Returning};
 pub use pool::{Answer, Condition, DeletionOrder, MachineSet, OwnTimes, Pool, Template};

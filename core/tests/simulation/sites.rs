@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use pacer_core::forecast::{Edit, PoolId, Revision, Times};
 use pacer_core::model::{
-    Annotations, Claim, Cluster, ControlPlane, Counters, Host, HostPhase, Machine, MachineSet, Pool, Requirement,
-    Selector, Site, Template,
+    Annotations, Claim, Cluster, ControlPlane, Counters, Host, Machine, MachineSet, Pool, Requirement, Selector, Site,
+    Template,
 };
 use pacer_core::names::PREFIX;
 
@@ -127,7 +127,7 @@ impl Builder {
     fn machines(&mut self, owner: &str, count: u32) -> Vec<Machine> {
         let created = START - SignedDuration::from_hours(1000);
         let machine = |index| {
-            self.site.hosts.push(Host { in_use: true, phase: HostPhase::Provisioned, ..self.host() });
+            self.site.hosts.push(Host { in_use: true, busy: true, ..self.host() });
             Machine { host: Some(self.site.hosts.len() - 1), ..Machine::serving(format!("{owner}-m{index}"), created) }
         };
         (0..count).map(machine).collect()

@@ -1,6 +1,6 @@
 //! Hetzner: hosts in the Machine's namespace, read at v1beta1 as the provider does.
 
-use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Requirement, Selector};
+use pacer_core::model::{Claim, Host, HostFault, Provider, Requirement, Selector};
 
 use super::{GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
 use crate::capi::kind::{CLUSTER_LABEL, Kind};
@@ -60,13 +60,7 @@ impl Inventory for Hetzner {
         ]));
         let is_reboot = object.text("spec.status.errorType")?.is_some_and(|error| error.ends_with("reboot triggered"));
         host.error = object.text("spec.status.errorMessage")?.filter(|_| !is_reboot).as_deref().map(bounded);
-        host.phase = match object.text("spec.status.provisioningState")?.as_deref() {
-            None => HostPhase::Available,
-            Some("provisioned") => HostPhase::Provisioned,
-            Some("deprovisioning") => HostPhase::Cleaning,
-            Some("deleting") => HostPhase::Other,
-            Some(_) => HostPhase::Provisioning,
-        };
+        host.busy = object.text("spec.status.provisioningState")?.is_some();
         Ok(as_released(host, &[CLUSTER_LABEL]))
     }
 }

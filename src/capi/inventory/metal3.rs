@@ -1,7 +1,7 @@
 //! Metal3: BareMetalHosts in the Machine's namespace. Both API versions of the template share paths.
 
 use jiff::{SignedDuration, Timestamp};
-use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Selector};
+use pacer_core::model::{Claim, Host, HostFault, Provider, Selector};
 
 use super::{GROUP, Inventory, as_released, consumer_ref, first_fault, plain_host, selector};
 use crate::capi::kind::{CLUSTER_LABEL, Kind};
@@ -61,13 +61,7 @@ impl Inventory for Metal3 {
                 (has("baremetalhost.metal3.io/detached"), HostFault::Detached),
             ])),
             error: object.text("status.errorMessage")?.as_deref().map(bounded),
-            phase: match state.as_deref() {
-                Some("available" | "ready") => HostPhase::Available,
-                Some("provisioning") => HostPhase::Provisioning,
-                Some("provisioned") => HostPhase::Provisioned,
-                Some("deprovisioning") => HostPhase::Cleaning,
-                _ => HostPhase::Other,
-            },
+            busy: !matches!(state.as_deref(), Some("available" | "ready")),
             provision_time: time_taken(object, "provision")?,
             clean_time: time_taken(object, "deprovision")?,
             ..plain

@@ -1,6 +1,6 @@
 //! Tinkerbell: Hardware in any namespace. It is free when it has no owner, and is taken in a fixed order.
 
-use pacer_core::model::{Claim, Host, HostFault, HostPhase, Provider, Selector};
+use pacer_core::model::{Claim, Host, HostFault, Provider, Selector};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -66,16 +66,11 @@ impl Inventory for Tinkerbell {
     fn host(&self, object: &Object) -> Decoded<Host> {
         let namespace = object.label(OWNER_NAMESPACE).unwrap_or(object.namespace());
         let consumer = object.label(OWNER).map(|name| super::consumer(namespace, name));
-        let phase = match (&consumer, object.annotation("v1alpha1.tinkerbell.org/provisioned")) {
-            (None, _) => HostPhase::Available,
-            (Some(_), Some("true")) => HostPhase::Provisioned,
-            (Some(_), _) => HostPhase::Provisioning,
-        };
         let interfaces: Value = object.or_default("spec.interfaces")?;
         let lacks_address = interfaces[0]["dhcp"]["ip"]["address"].as_str().is_none_or(str::is_empty);
         let plain = plain_host(self.provider(), object);
         let fault = plain.fault.or(lacks_address.then_some(HostFault::NoDhcpAddress));
-        let host = Host { in_use: consumer.is_some(), consumer, phase, fault, ..plain };
+        let host = Host { in_use: consumer.is_some(), busy: consumer.is_some(), consumer, fault, ..plain };
         Ok(as_released(host, &[OWNER, OWNER_NAMESPACE]))
     }
 }

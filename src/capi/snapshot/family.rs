@@ -45,7 +45,7 @@ impl<'a> Family<'a> {
     }
 
     fn with(mut self, (entry, is_counted): (&Entry, bool)) -> Self {
-        let version = || entry.head().resource_version.to_owned();
+        let version = || entry.resource_version().to_owned();
         match entry.record() {
             Ok(Record::Pool(view)) => self.pools.push(view),
             Ok(Record::Set(mut view)) => {

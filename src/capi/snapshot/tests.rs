@@ -1,4 +1,4 @@
-use pacer_core::model::{Counters, HostFault, HostPhase, Labels};
+use pacer_core::model::{Counters, HostFault, Labels};
 use serde_json::{Value, json};
 
 use super::*;
@@ -34,7 +34,7 @@ impl Fixture {
     fn with(mut self, kind: &Kind, name: &str, mut object: Value) -> Self {
         let namespace = if *kind == kind::CRD { "" } else { "prod" };
         json_patch::merge(&mut object, &json!({"metadata": {"name": name, "namespace": namespace}}));
-        self.0.put(kind, namespace, name, Entry::of(kind, &serde_json::from_value::<Object>(object).unwrap()));
+        self.0.put(kind, Entry::of(kind, &serde_json::from_value::<Object>(object).unwrap()));
         self.0.set_listing(kind, Listing::Complete);
         self
     }
@@ -166,7 +166,7 @@ fn metal3_hosts_are_free_only_as_capm3_would_have_them() {
         assert_eq!(host(json!({"metadata": {"annotations": {annotation: ""}}})).fault, Some(fault));
     }
     assert_eq!(host(json!({"status": {"errorMessage": "BMC"}})).fault, Some(HostFault::InError));
-    assert_eq!(host(json!({"status": {"provisioning": {"state": "preparing"}}})).phase, HostPhase::Other);
+    assert!(host(json!({"status": {"provisioning": {"state": "preparing"}}})).busy);
 
     let kept = host(json!({
         "metadata": {"labels": {"infrastructure.cluster.x-k8s.io/node-reuse": "md-workers"}},

@@ -13,8 +13,8 @@ use crate::scope::{Scope, WATCH_FILTER_LABEL};
 
 const UPGRADE_STEP: &str = "topology.internal.cluster.x-k8s.io/upgrade-step";
 const CONCURRENCY: &str = "topology.cluster.x-k8s.io/upgrade-concurrency";
-const DEFER: &str = "topology.cluster.x-k8s.io/defer-upgrade";
-const HOLD_SEQUENCE: &str = "topology.cluster.x-k8s.io/hold-upgrade-sequence";
+pub const DEFER: &str = "topology.cluster.x-k8s.io/defer-upgrade";
+pub const HOLD_SEQUENCE: &str = "topology.cluster.x-k8s.io/hold-upgrade-sequence";
 
 #[derive(Serialize, Deserialize)]
 pub struct View {

@@ -13,7 +13,7 @@ use super::traces;
 use crate::capi::PAGE_SIZE;
 use crate::capi::call::call;
 use crate::capi::{Kind, inventory, kind};
-use crate::cli::connection::Connection;
+use crate::cli::connection::{Connection, api};
 
 /// Cluster API copies annotations down this list, so each is cleaned before those that it would mark again.
 /// A health check that we paused goes on last, once it can count every Machine.
@@ -138,13 +138,6 @@ pub async fn leftovers(client: &Client) -> Result<Option<Vec<Found>>> {
         leftovers.extend(find(group, kind, params).await?);
     }
     Ok(Some(leftovers))
-}
-
-fn api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
-    match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-        None => Api::all_with(client.clone(), resource),
-    }
 }
 
 impl Found {

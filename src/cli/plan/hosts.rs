@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pacer_core::model::{Claim, Cluster, Host, HostFault, HostPhase, Machine, Pool, Site, count};
+use pacer_core::model::{Claim, Cluster, Host, HostFault, Machine, Pool, Site, count};
 use pacer_core::text::some_of;
 
 use super::change::Changed;
@@ -48,7 +48,7 @@ pub fn assume_seats(site: &mut Site, changed: &Changed) -> Option<String> {
     for (seats, machines) in groups {
         let free: Vec<_> = seats.into_iter().filter(|seat| !taken.contains(seat)).collect();
         for (machine, seat) in machines.into_iter().zip(free) {
-            (machine.host, hosts[seat].in_use, hosts[seat].phase) = (Some(seat), true, HostPhase::Provisioned);
+            (machine.host, hosts[seat].in_use, hosts[seat].busy) = (Some(seat), true, true);
             // No Machine could run on it without these, so the files have only left them out.
             hosts[seat].fault.take_if(|fault| matches!(fault, HostFault::NoDiskHints | HostFault::NoDhcpAddress));
             seated |= taken.insert(seat);

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::Client;
-use kube::api::{Api, ApiResource, DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use pacer_core::text::some_of;
 
 use super::{Present, standalone};
 use crate::capi::call::call;
 use crate::capi::{Kind, Listing, Object, Snapshot, Store, host_kinds, kind, read};
-use crate::cli::connection::Connection;
+use crate::cli::connection::{Connection, api};
 use crate::manifests::class::{class_of, template_references};
 use crate::manifests::{Id, Input, MACHINE_POOL, Manifest, Objects, Server};
 use crate::manifests::{is_control_plane, is_template, namespaces, of_kind, to_current};
@@ -137,10 +137,7 @@ impl Reader<'_> {
         resource: &ApiResource,
         namespace: Option<&str>,
     ) -> Result<()> {
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
-            None => Api::all_with(self.client.clone(), resource),
-        };
+        let api = api(self.client, namespace, resource);
         let listed = match call(api.list(&ListParams::default())).await {
             Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(()),
             listed => listed?,

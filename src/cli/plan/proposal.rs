@@ -89,10 +89,10 @@ fn snapshot(store: Option<Store>, objects: &Objects) -> Site {
     let (is_offline, mut store) = (store.is_none(), store.unwrap_or_default());
     let is_modelled = |id: &Id| id.kind != MACHINE_POOL && !is_infrastructure_machine(&id.kind);
     for (id, object) in objects.iter().filter(|(id, _)| is_modelled(id)) {
-        store.put(&id.kind, &id.namespace, &id.name, Entry::of(&id.kind, object));
+        store.put(&id.kind, Entry::of(&id.kind, object));
         if id.kind == kind::POOL {
             let next = set_for(object, &format!("{} next", id.name), NEXT_REVISION);
-            store.put(&kind::SET, &id.namespace, next.name(), Entry::of(&kind::SET, &next));
+            store.put(&kind::SET, Entry::of(&kind::SET, &next));
         }
     }
     // Nothing more will be listed, and each kind that is marked complete may refer to further kinds.

@@ -16,8 +16,7 @@ use crate::manifests::fields::{Difference, carry_over, differences, get, set};
 use crate::manifests::{CONTROL_PLANE_TEMPLATE, Id, Objects, body, default_replicas, of_kind, set_body};
 
 const POOL_TEMPLATE: &str = "template.spec.infrastructureRef";
-const DEFERRING: [&str; 2] =
-    ["topology.cluster.x-k8s.io/defer-upgrade", "topology.cluster.x-k8s.io/hold-upgrade-sequence"];
+const DEFERRING: [&str; 2] = [crate::capi::DEFER, crate::capi::HOLD_SEQUENCE];
 
 /// How the templates of a pool or a control plane change. Cluster API then makes new ones, which rolls it.
 #[derive(Default)]

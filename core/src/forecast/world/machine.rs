@@ -1,7 +1,7 @@
 //! A Machine's life, from its claim on a host to the host's return.
 
 use super::{Change, Group, World, bump};
-use crate::model::{Claim, HostFault, HostPhase, Machine, Node, State, count};
+use crate::model::{Claim, HostFault, Machine, Node, State, count};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MachineId {
@@ -100,26 +100,20 @@ impl World {
                 let host = self.choose_host(self.home(id)?.1?, dice)?;
                 self.vacant.remove(&host);
                 let chosen = &mut self.site.hosts[host];
-                (chosen.in_use, chosen.reserved_for, chosen.phase) = (true, None, HostPhase::Provisioning);
+                (chosen.in_use, chosen.reserved_for, chosen.busy) = (true, None, true);
                 chosen.consumer = Some(id.name.clone());
                 self.change_machine(id, |machine| machine.host = Some(host));
             }
-            State::Provisioning if responds => {
-                self.set_phase(host, HostPhase::Provisioned);
-                self.change_machine(id, |machine| machine.provisioned = true);
-            }
+            State::Provisioning if responds => self.change_machine(id, |machine| machine.provisioned = true),
             State::Joining | State::Unseen | State::UpdatingInPlace => {
                 self.change_machine(id, |machine| machine.become_available(now));
             }
-            State::Draining => {
-                self.set_phase(host, HostPhase::Cleaning);
-                self.change_machine(id, |machine| machine.drained = true);
-            }
+            State::Draining => self.change_machine(id, |machine| machine.drained = true),
             State::Cleaning if responds => {
                 let keeper = self.home(id)?.1.and_then(Claim::keeper).map(str::to_owned);
                 self.change_machine(id, |machine| (machine.host, machine.provisioned) = (None, false));
                 let freed = &mut self.site.hosts[host?];
-                (freed.in_use, freed.reserved_for, freed.phase) = (false, keeper, HostPhase::Available);
+                (freed.in_use, freed.reserved_for, freed.busy) = (false, keeper, false);
                 freed.consumer = None;
                 self.vacant.insert(host?);
                 self.changes.push(Change::HostFreed(host?));
@@ -162,12 +156,6 @@ impl World {
         }
         self.changes.push(Change::Machine(id.clone(), None));
         Some(())
-    }
-
-    fn set_phase(&mut self, host: Option<usize>, phase: HostPhase) {
-        if let Some(host) = host {
-            self.site.hosts[host].phase = phase;
-        }
     }
 
     /// The Machines beside this one, and their claim.

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::model::{Claim, Cluster, Host, HostFault, HostPhase, Machine, Precedence, Provider, Selector, Site, count};
+use crate::model::{Claim, Cluster, Host, HostFault, Machine, Precedence, Provider, Selector, Site, count};
 
 /// Claims that fit the same hosts count as one.
 pub struct Claims<'a> {
@@ -173,7 +173,7 @@ impl RuledOut {
                 Some(fault) => Cause::Fault(fault),
                 None if host.in_use => Cause::InUse,
                 None if !claim.fits(host, host.reserved_for.as_deref()) => Cause::Reserved,
-                None if host.phase != HostPhase::Available => Cause::NotReady,
+                None if host.busy => Cause::NotReady,
                 None if !distinct.reaches(host, host.reserved_for.as_deref()) => Cause::BehindSnag,
                 None => Cause::Owed,
             };

@@ -21,7 +21,7 @@ fn the_message_counts_the_hosts_that_were_ruled_out() {
         host("y"),
         Host { fault: Some(HostFault::Unhealthy), ..host("x") },
         Host { reserved_for: Some("md-b".into()), ..host("x") },
-        Host { phase: HostPhase::Other, ..host("x") },
+        Host { busy: true, ..host("x") },
     ]);
     assert_eq!(
         site.message(),
@@ -149,12 +149,12 @@ fn an_inventory_that_cannot_be_read_holds_unless_the_host_gate_is_skipped() {
 #[test]
 fn no_host_counts_that_the_provider_may_pass_over_for_one_that_never_provisions() {
     let detached = |role| Host { name: "odd".into(), fault: Some(HostFault::Detached), ..host(role) };
-    let kept = |phase| Host { reserved_for: Some("md-a".into()), phase, ..host("x") };
+    let kept = |busy| Host { reserved_for: Some("md-a".into()), busy, ..host("x") };
     let outcome = |spares: [Host; 2]| site([surge("a", "x")]).spares(spares).outcome();
 
     assert_eq!(outcome([host("x"), detached("y")]), "a-new permit 1");
     assert_eq!(outcome([host("x"), detached("x")]), "a NoSpareHost");
-    assert_eq!(outcome([kept(HostPhase::Available), detached("x")]), "a-new permit 1", "a kept host comes first");
-    assert_eq!(outcome([host("x"), kept(HostPhase::Other)]), "a NoSpareHost", "and is waited for");
+    assert_eq!(outcome([kept(false), detached("x")]), "a-new permit 1", "a kept host comes first");
+    assert_eq!(outcome([host("x"), kept(true)]), "a NoSpareHost", "and is waited for");
     assert!(site([surge("a", "x")]).spares([host("x"), detached("x")]).message().contains("may choose odd first"));
 }
