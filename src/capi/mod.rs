@@ -6,6 +6,7 @@
 mod cache;
 pub mod call;
 mod collection;
+mod compression;
 pub mod control_plane;
 pub mod enforcement;
 mod excerpt;

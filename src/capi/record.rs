@@ -3,7 +3,6 @@
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 
-use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use pacer_core::model::{HealthCheck, Host};
 use serde::{Deserialize, Serialize};
 use triomphe::ThinArc;
@@ -11,15 +10,7 @@ use triomphe::ThinArc;
 use super::kind::{self, Kind};
 use super::links::{Links, Tag};
 use super::object::{Decoded, Object};
-use super::{inventory, views};
-
-/// Text that most records have. With it and their own names they compress to about a third, and they are most of
-/// our heap.
-const DICTIONARY: &[u8] =
-    b"infrastructure.cluster.x-k8s.io/node-reuse topology.kubernetes.io/zone capi-pacer.io/enabled true \
-    topology.cluster.x-k8s.io/owned topology.cluster.x-k8s.io/deployment-name cluster.x-k8s.io/control-plane-name \
-    cluster.x-k8s.io/cluster-name cluster.x-k8s.io/set-name machine-template-hash bootstrap.cluster.x-k8s.io \
-    KubeadmConfigTemplate Metal3MachineTemplate NotRolling No rollout is pending or under way. NotStalled";
+use super::{compression, inventory, views};
 
 /// Its key, its resource version, a [`Head`], and then, compressed, a [`Record`] or why there is none. The bytes
 /// never leave this process. Entries are equal, and ordered, by their keys.
@@ -78,7 +69,7 @@ impl Entry {
         let version = object.metadata.resource_version.as_deref().unwrap_or_default();
         let [front, record] = [postcard::to_allocvec(&(&key, version, &head)), postcard::to_allocvec(&record)]
             .map(|bytes| bytes.expect("packing an entry"));
-        let record = compress_prepend_size_with_dict(&record, &[DICTIONARY, &key].concat());
+        let record = compression::compress(&record, &key);
         Self(ThinArc::from_header_and_slice((), &[front, record].concat()))
     }
 
@@ -111,8 +102,8 @@ impl Entry {
 
     pub(super) fn record(&self) -> Result<Record, String> {
         let ((key, ..), rest) = self.unpack::<(&[u8], &[u8], Head)>();
-        let bytes = decompress_size_prepended_with_dict(rest, &[DICTIONARY, key].concat());
-        postcard::from_bytes(&bytes.expect("unpacking an entry")).expect("unpacking an entry")
+        postcard::from_bytes(&compression::decompress(rest, key).expect("unpacking an entry"))
+            .expect("unpacking an entry")
     }
 
     /// Whether both are of one object, and not of two that had its name in turn.

@@ -79,7 +79,8 @@ async fn plan(reconciler: &Reconciler) -> Infallible {
         while passes.len() < PASSES_AT_ONCE {
             // One whose pass has failed is tried again by its own timer.
             let woken = fleet.ledger().woken(|cluster| queue.is_free(cluster));
-            let due = if woken.is_empty() { queue.next_batch(now) } else { woken };
+            let due =
+                if woken.is_empty() { queue.next_batch(now) } else { woken.into_iter().take(queue.room()).collect() };
             if due.is_empty() {
                 break;
             }
@@ -147,6 +148,11 @@ impl Queue {
         !self.running.contains(cluster) && !self.delays.contains_key(cluster)
     }
 
+    /// How many Clusters the next pass may have, beside their rivals.
+    fn room(&self) -> usize {
+        CLUSTERS_AT_ONCE.saturating_sub(self.running.len()).clamp(1, CLUSTERS_IN_A_PASS)
+    }
+
     /// Those that may start, the longest due first.
     fn waiting(&self) -> impl Iterator<Item = &(Instant, ClusterKey)> {
         self.in_order.iter().filter(|(_, cluster)| !self.running.contains(cluster))
@@ -156,8 +162,7 @@ impl Queue {
     fn next_batch(&self, now: Instant) -> Clusters {
         let mut due = self.waiting().take_while(|(time, _)| *time <= now).map(|(_, cluster)| cluster).peekable();
         let namespace = due.peek().map(|first| &first.namespace);
-        let room = CLUSTERS_AT_ONCE.saturating_sub(self.running.len()).clamp(1, CLUSTERS_IN_A_PASS);
-        due.take(room).filter(|cluster| Some(&cluster.namespace) == namespace).cloned().collect()
+        due.take(self.room()).filter(|cluster| Some(&cluster.namespace) == namespace).cloned().collect()
     }
 
     fn start(&mut self, clusters: &Clusters) -> BTreeMap<ClusterKey, Wake> {
