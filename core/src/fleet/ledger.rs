@@ -75,11 +75,11 @@ impl Ledger {
         let rivals = contending.filter(|(interest, _)| {
             (interest.lacks_slot && takes_slots) || !interest.inventories.is_disjoint(&inventories)
         });
-        most_urgent(rivals, false, |key| !clusters.contains(key) && is_free(key))
+        most_urgent(rivals, false, |key| !clusters.contains(key) && is_free(key)).into_iter().collect()
     }
 
-    /// Those whose next step a change may have opened or closed. Planning them may bring on more.
-    pub fn woken(&self, is_free: impl Fn(&ClusterKey) -> bool) -> Clusters {
+    /// A few whose next step a change may have opened or closed, the most urgent first. Planning them may bring on more.
+    pub fn woken(&self, is_free: impl Fn(&ClusterKey) -> bool) -> Vec<ClusterKey> {
         let groups = self.waiters.groups();
         let has_slot = self.max_rebuilds.is_none_or(|limit| self.rebuilds() < limit);
         let current = groups.clone().filter(|(_, group)| group.has_current());

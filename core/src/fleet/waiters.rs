@@ -111,12 +111,12 @@ impl Group {
     }
 }
 
-/// A few of those in these groups that may be planned, the ones that contend first.
+/// A few of those in these groups that may be planned, in order: those that contend, and then by urgency.
 pub fn most_urgent<'a>(
     groups: impl Iterator<Item = (&'a Interest, &'a Group)>,
     only_stale: bool,
     may_be_planned: impl Fn(&ClusterKey) -> bool,
-) -> Clusters {
+) -> Vec<ClusterKey> {
     let mut best = Vec::new();
     for (interest, group) in groups {
         let may = |(_, key): &&Place| may_be_planned(key);
@@ -129,4 +129,28 @@ pub fn most_urgent<'a>(
 
 fn split(cluster: &ClusterKey, interest: &Interest) -> (Interest, Place) {
     (Interest { urgency: 0, ..interest.clone() }, (Reverse(interest.urgency), cluster.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_urgent_come_first_whatever_their_names_and_groups() {
+        let mut waiters = Waiters::default();
+        for (name, urgency, lacks_slot, is_keen) in
+            [("a", 9, false, true), ("b", 1, true, false), ("c", 2, true, true), ("d", 3, true, false)]
+        {
+            let interest = Interest { urgency, lacks_slot, is_keen, ..Interest::default() };
+            waiters.enter(&ClusterKey::new("site", name), Some(interest));
+        }
+        let stale = |waiters: &Waiters| -> String {
+            most_urgent(waiters.groups(), true, |_| true).into_iter().map(|key| key.name).collect()
+        };
+        assert_eq!(stale(&waiters), "");
+        waiters.outdate(|_| true);
+        assert_eq!(stale(&waiters), "dcba");
+        waiters.note_current(&ClusterKey::new("site", "c"));
+        assert_eq!(stale(&waiters), "dba");
+    }
 }

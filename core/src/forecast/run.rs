@@ -164,7 +164,7 @@ impl Run {
             for (key, plan) in clusters.iter().zip(plan.clusters) {
                 self.follow_plan(self.index.clusters[key], plan);
             }
-            clusters = self.ledger.woken(|_| true);
+            clusters = self.ledger.woken(|_| true).into_iter().collect();
         }
     }
 

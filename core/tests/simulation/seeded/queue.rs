@@ -39,7 +39,7 @@ impl Queue {
             self.due.extend(0..clusters.len());
             ledger
         });
-        let mut due: Clusters = ledger.woken(|_| true);
+        let mut due: Clusters = ledger.woken(|_| true).into_iter().collect();
         if due.is_empty() || dice.bool() {
             let some =
                 if dice.bool() { dice.choice(&self.due).into_iter().collect() } else { Vec::from_iter(&self.due) };
