@@ -8,11 +8,11 @@ pub mod fields;
 mod inputs;
 mod malformed;
 pub mod namespaces;
+mod objects;
 mod overlay;
 mod refusals;
 mod unrendered;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use pacer_core::text::plain;
@@ -22,14 +22,13 @@ pub use self::applied::{body, set_body};
 pub use self::convert::{CONTROL_PLANE_TEMPLATE, KUBEADM, to_current};
 pub use self::documents::parse;
 pub use self::inputs::{Input, read};
+pub use self::objects::Objects;
 pub use self::overlay::{LeftOut, Server, Shape, autoscaler_limits, default_replicas};
 pub use self::refusals::refusals;
 use crate::capi::{Kind, Object, host_kinds, kind};
 
 pub const CONTROL_PLANE_NAME_LABEL: &str = "cluster.x-k8s.io/control-plane-name";
 pub const MACHINE_POOL: Kind = Kind::of(kind::GROUP, "MachinePool");
-
-pub type Objects = BTreeMap<Id, Object>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
@@ -104,11 +103,6 @@ impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, plain(&self.name))
     }
-}
-
-pub fn of_kind<'a>(objects: &'a Objects, kind: &Kind) -> impl Iterator<Item = (&'a Id, &'a Object)> + use<'a> {
-    let kind = kind.clone();
-    objects.range(Id::new(&kind, "", "")..).take_while(move |(id, _)| id.kind == kind)
 }
 
 /// Whether it was read from an API server, and so tells what exists.

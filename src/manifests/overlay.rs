@@ -106,11 +106,11 @@ impl Server {
         };
         default_replicas(&id.kind, &mut object, self.objects.get(&id));
         if let Some(fault) = malformed::fault(&id, &object) {
-            let is_new = !self.objects.contains_key(&id) && id.cluster(&object).is_none() && id.kind == kind::POOL;
+            let is_new = !self.objects.contains(&id) && id.cluster(&object).is_none() && id.kind == kind::POOL;
             let advice = if is_new { ", and there is no such object for a fragment to edit" } else { "" };
             bail!("{}: {fault}{advice}", manifest.origin);
         }
-        if !is_saved(&manifest.object) && (left_out != LeftOut::Kept || !self.objects.contains_key(&id)) {
+        if !is_saved(&manifest.object) && (left_out != LeftOut::Kept || !self.objects.contains(&id)) {
             self.applied.insert(id.clone(), body(&manifest.object));
         }
         self.objects.insert(id, object);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::class::Topology;
 use super::convert::{self, KUBEADM};
 use super::fields::{differences, get, items};
-use super::{Id, Objects, is_saved, of_kind};
+use super::{Id, Objects, is_saved};
 use crate::capi::{Object, kind};
 
 const UNSAFE_VERSION: &str = "unsafe.topology.cluster.x-k8s.io/disable-update-version-check";
@@ -24,7 +24,7 @@ const IMMUTABLE_IN_KUBEADM: [&str; 3] = ["controlPlaneEndpoint", "certificatesDi
 /// Each object that would be refused, and why. A fault that it had before was accepted then, and is let be.
 pub fn refusals(before: &Objects, after: &Objects) -> Vec<(Id, String)> {
     let mut found = Vec::new();
-    for (id, new) in after {
+    for (id, new) in after.iter() {
         let mut reasons = invalid(id, new, after);
         if let Some(old) = before.get(id) {
             let known = invalid(id, old, before);
@@ -164,7 +164,7 @@ fn forbidden_in_topology(id: &Id, before: &Objects, after: &Objects) -> Option<V
 
 fn is_upgrading(id: &Id, topology: &Topology, objects: &Objects) -> bool {
     let plane = id.control_plane(topology.cluster).and_then(|plane| objects.get(&plane));
-    let members = [kind::POOL, kind::MACHINE].into_iter().flat_map(|kind| of_kind(objects, &kind));
+    let members = [kind::POOL, kind::MACHINE].into_iter().flat_map(|kind| objects.of_kind(&kind));
     let members = members.filter(|(member, object)| {
         member.cluster(object).as_ref() == Some(id) && object.label(kind::TOPOLOGY_OWNED_LABEL).is_some()
     });

@@ -35,7 +35,7 @@ fn applied_over(base: &str, edit: &str, left_out: LeftOut) -> anyhow::Result<(Ob
     for manifest in parse("base", base.as_bytes())?.into_iter().chain(parse("edit", edit.as_bytes())?) {
         kept = server.apply(&manifest, left_out)?;
     }
-    Ok((server.objects.remove(&Id::new(&kind::POOL, "", "web")).unwrap(), kept))
+    Ok((server.objects.get(&Id::new(&kind::POOL, "", "web")).unwrap().clone(), kept))
 }
 
 fn edited(edit: &str) -> anyhow::Result<(Object, Vec<String>)> {

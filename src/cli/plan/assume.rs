@@ -12,7 +12,7 @@ use crate::capi::{Object, kind};
 use crate::manifests::fields::take;
 use crate::manifests::{
     CONTROL_PLANE_NAME_LABEL, Id, Manifest, Objects, Server, autoscaler_limits, class, is_control_plane, is_saved,
-    is_template, of_kind,
+    is_template,
 };
 
 pub fn present(server: &mut Server, edits: &[&Manifest], notes: &mut Vec<String>) -> Result<()> {
@@ -21,7 +21,7 @@ pub fn present(server: &mut Server, edits: &[&Manifest], notes: &mut Vec<String>
     notes.extend(clusters(objects, edits));
     notes.extend(topology::assume_members(objects));
     check_size(objects)?;
-    for (_, plane) in objects.iter_mut().filter(|(id, object)| is_control_plane(&id.kind) && object.status.is_null()) {
+    for (_, plane) in objects.those_mut(|id, object| is_control_plane(&id.kind) && object.status.is_null()) {
         plane.status = at_rest(&plane.spec);
     }
     notes.extend(sets(objects));
@@ -44,12 +44,12 @@ fn note(what: &str, about: impl IntoIterator<Item = impl AsRef<str>>, so: &str) 
 /// In a namespace that has no Cluster, each that is named exists, and each control plane has one.
 fn clusters(objects: &mut Objects, edits: &[&Manifest]) -> Option<String> {
     let edited: Objects = edits.iter().map(|edit| (edit.id(), edit.object.clone())).collect();
-    let known = of_kind(objects, &kind::CLUSTER).chain(of_kind(&edited, &kind::CLUSTER));
+    let known = objects.of_kind(&kind::CLUSTER).chain(edited.of_kind(&kind::CLUSTER));
     let homes: BTreeSet<_> = known.map(|(id, _)| id.namespace.clone()).collect();
     let named = objects.iter().chain(edited.iter().filter(|(id, _)| !homes.contains(&id.namespace)));
-    let named = named.filter_map(|(id, object)| id.cluster(object)).filter(|id| !objects.contains_key(id));
+    let named = named.filter_map(|(id, object)| id.cluster(object)).filter(|id| !objects.contains(id));
     let mut missing: BTreeMap<_, _> = named.map(|id| (id, json!({}))).collect();
-    for plane in objects.keys().filter(|id| is_control_plane(&id.kind) && !homes.contains(&id.namespace)) {
+    for plane in objects.ids().filter(|id| is_control_plane(&id.kind) && !homes.contains(&id.namespace)) {
         let headless = missing.iter().filter(|(id, spec)| id.namespace == plane.namespace && **spec == json!({}));
         let headless: Vec<_> = headless.map(|(id, _)| id.clone()).collect();
         let own = Id { kind: kind::CLUSTER, ..plane.clone() };
@@ -62,10 +62,10 @@ fn clusters(objects: &mut Objects, edits: &[&Manifest]) -> Option<String> {
 
 fn control_planes(objects: &mut Objects) -> Option<String> {
     let lacks_plane =
-        |(id, cluster): &(&Id, &Object)| id.control_plane(cluster).is_some_and(|id| !objects.contains_key(&id));
-    let headless: Vec<_> = of_kind(objects, &kind::CLUSTER).filter(lacks_plane).map(|(id, _)| id.clone()).collect();
-    for id in &headless {
-        objects.entry(id.clone()).and_modify(|cluster| drop(take(&mut cluster.spec, "controlPlaneRef")));
+        |(id, cluster): &(&Id, &Object)| id.control_plane(cluster).is_some_and(|id| !objects.contains(&id));
+    let headless: BTreeSet<_> = objects.of_kind(&kind::CLUSTER).filter(lacks_plane).map(|(id, _)| id.clone()).collect();
+    for (_, cluster) in objects.those_mut(|id, _| headless.contains(id)) {
+        take(&mut cluster.spec, "controlPlaneRef");
     }
     note("control plane of", headless.iter().map(|id| &id.name), "it is taken to be idle")
 }
@@ -75,7 +75,7 @@ fn sizes(server: &Server) -> Option<String> {
         let has_size = is_saved(pool) || server.applied(id).is_some_and(|given| !given["spec"]["replicas"].is_null());
         !has_size && autoscaler_limits(pool).is_some()
     };
-    let autoscaled = of_kind(&server.objects, &kind::POOL).filter(is_autoscaled).map(|(id, _)| &id.name);
+    let autoscaled = server.objects.of_kind(&kind::POOL).filter(is_autoscaled).map(|(id, _)| &id.name);
     note("replicas for", autoscaled, "it is taken to be at the autoscaler's minimum, and may be larger")
 }
 
@@ -83,8 +83,8 @@ fn sets(objects: &mut Objects) -> Option<String> {
     let owner = |(id, set): (&Id, &Object)| {
         Some(Id::new(&kind::POOL, &id.namespace, &set.owner("MachineDeployment", kind::POOL_LABEL)?))
     };
-    let owners: BTreeSet<_> = of_kind(objects, &kind::SET).filter_map(owner).collect();
-    let bare: Vec<_> = of_kind(objects, &kind::POOL).filter(|(id, _)| !owners.contains(id)).collect();
+    let owners: BTreeSet<_> = objects.of_kind(&kind::SET).filter_map(owner).collect();
+    let bare: Vec<_> = objects.of_kind(&kind::POOL).filter(|(id, _)| !owners.contains(id)).collect();
     let note = note("MachineSet of", bare.iter().map(|(id, _)| &id.name), "no rollout is taken to be under way");
     let sets: Vec<_> = bare.into_iter().map(|(_, pool)| resting_set(pool)).collect();
     objects.extend(sets);
@@ -95,14 +95,14 @@ fn machines(objects: &mut Objects) -> Option<String> {
     // Each owner, as its namespace, Cluster and set; a control plane has no set.
     let mut bare = BTreeMap::new();
     let cluster_of = |object: &Object| object.spec["clusterName"].as_str().unwrap_or_default().to_owned();
-    for (id, set) in of_kind(objects, &kind::SET).filter(|(_, set)| set.spec["replicas"] != 0) {
+    for (id, set) in objects.of_kind(&kind::SET).filter(|(_, set)| set.spec["replicas"] != 0) {
         let pool = set.owner("MachineDeployment", kind::POOL_LABEL).unwrap_or_else(|| id.name.clone());
         bare.insert(
             (id.namespace.clone(), cluster_of(set), Some(id.name.clone())),
             (pool, set.spec["replicas"].as_u64()),
         );
     }
-    for (id, cluster) in of_kind(objects, &kind::CLUSTER) {
+    for (id, cluster) in objects.of_kind(&kind::CLUSTER) {
         let plane = id.control_plane(cluster).and_then(|plane| objects.get(&plane));
         // A hosted control plane has replicas too, but no machine template.
         let has_machines = |plane: &&Object| id.templates(plane).next().is_some();
@@ -111,7 +111,7 @@ fn machines(objects: &mut Objects) -> Option<String> {
             bare.insert((id.namespace.clone(), id.name.clone(), None), (plane.name().to_owned(), replicas));
         }
     }
-    for (id, machine) in of_kind(objects, &kind::MACHINE) {
+    for (id, machine) in objects.of_kind(&kind::MACHINE) {
         let set = machine.owner("MachineSet", kind::SET_LABEL);
         if set.is_some() || machine.label(kind::CONTROL_PLANE_LABEL).is_some() {
             bare.remove(&(id.namespace.clone(), cluster_of(machine), set));
@@ -128,7 +128,7 @@ fn machines(objects: &mut Objects) -> Option<String> {
         }
     }
     let mut silent: BTreeSet<_> = bare.into_values().map(|(owner, _)| owner).collect();
-    for (id, machine) in objects.iter_mut().filter(|(id, object)| id.kind == kind::MACHINE && object.status.is_null()) {
+    for (id, machine) in objects.those_mut(|id, object| id.kind == kind::MACHINE && object.status.is_null()) {
         silent.extend(machine.label(kind::POOL_LABEL).map(str::to_owned));
         machine.status = json!({"nodeRef": {"name": id.name}, "conditions": [{"type": "Available", "status": "True"}]});
     }
@@ -140,9 +140,9 @@ fn templates(before: &Objects, after: &mut Objects) -> Option<String> {
     let in_use = |objects: &Objects| -> BTreeSet<_> {
         objects.iter().filter(|(id, _)| !is_template(&id.kind)).flat_map(|(id, object)| id.templates(object)).collect()
     };
-    let known: BTreeSet<_> = before.keys().map(|id| &id.kind).collect();
+    let known: BTreeSet<_> = before.ids().map(|id| &id.kind).collect();
     let needed = in_use(after).into_iter().filter(|id| !known.contains(&id.kind)).chain(in_use(before));
-    let missing: BTreeSet<_> = needed.filter(|id| !after.contains_key(id)).collect();
+    let missing: BTreeSet<_> = needed.filter(|id| !after.contains(id)).collect();
     after.extend(missing.iter().map(|id| (id.clone(), assumed(id, &[], json!({})))));
     let names: BTreeSet<_> = missing.iter().map(|id| &id.name).collect();
     note("template", names, "each is taken to exist, and to fit any host")

@@ -15,7 +15,7 @@ use super::{Present, assume, problems, standalone, unforecast};
 use crate::capi::{Object, kind};
 use crate::manifests::fields::take;
 use crate::manifests::{Id, Input, Objects, Shape};
-use crate::manifests::{is_control_plane, is_generated, of_kind};
+use crate::manifests::{is_control_plane, is_generated};
 
 pub struct Changed {
     pub before: Objects,
@@ -37,19 +37,18 @@ impl Changed {
         if present.store.is_none() {
             assume::references(&changed.before, &mut changed.after, &mut findings.notes);
         }
-        for (id, object) in &mut changed.after {
-            if changed.removed.contains(id) {
-                retire(id, object);
-            } else if is_control_plane(&id.kind) && object.status.is_null() && !changed.before.contains_key(id) {
-                object.status = at_rest(&object.spec);
-            }
+        let Self { before, after, removed, .. } = &mut changed;
+        after.those_mut(|id, _| removed.contains(id)).for_each(|(id, object)| retire(id, object));
+        let is_new_plane = |id: &Id| is_control_plane(&id.kind) && !before.contains(id) && !removed.contains(id);
+        for (_, plane) in after.those_mut(|id, object| is_new_plane(id) && object.status.is_null()) {
+            plane.status = at_rest(&plane.spec);
         }
         check_size(&changed.after)?;
         Ok(changed)
     }
 
     pub fn fate(&self, id: &Id) -> Fate {
-        match (self.before.contains_key(id), self.removed.contains(id)) {
+        match (self.before.contains(id), self.removed.contains(id)) {
             (false, _) => Fate::Added,
             (true, true) => Fate::Removed,
             (true, false) => Fate::Stays,
@@ -79,14 +78,14 @@ impl Changed {
 
     /// All of a Cluster goes with it.
     fn remove_dependents(&mut self) {
-        for (id, object) in &self.after {
+        for (id, object) in self.after.iter() {
             let is_owned = id.kind != kind::POOL && is_generated(&id.kind, object);
             if !is_owned && id.cluster(object).is_some_and(|cluster| self.removed.contains(&cluster)) {
                 self.removed.insert(id.clone());
             } else if self.removed.contains(id) {
                 // Unless a renamed Cluster takes it over.
                 let plane = id.control_plane(object);
-                let users = of_kind(&self.after, &kind::CLUSTER).filter(|(id, user)| id.control_plane(user) == plane);
+                let users = self.after.of_kind(&kind::CLUSTER).filter(|(id, user)| id.control_plane(user) == plane);
                 let is_used = users.into_iter().any(|(id, _)| !self.removed.contains(id));
                 self.removed.extend(plane.filter(|_| !is_used));
             }

@@ -90,5 +90,5 @@ pub fn check_removed(site: &Site, changed: &Changed, findings: &mut Findings) {
 }
 
 fn id_of(host: &Host, changed: &Changed) -> Option<Id> {
-    host_kinds().map(|kind| Id::new(&kind, &host.namespace, &host.name)).find(|id| changed.after.contains_key(id))
+    host_kinds().map(|kind| Id::new(&kind, &host.namespace, &host.name)).find(|id| changed.after.contains(id))
 }

@@ -13,7 +13,7 @@ use crate::capi::{Kind, Listing, Object, Snapshot, Store, host_kinds, kind, read
 use crate::cli::connection::{Connection, api};
 use crate::manifests::class::{class_of, template_references};
 use crate::manifests::{Id, Input, MACHINE_POOL, Manifest, Objects, Server};
-use crate::manifests::{is_control_plane, is_template, namespaces, of_kind, to_current};
+use crate::manifests::{is_control_plane, is_template, namespaces, to_current};
 use crate::scope::Scope;
 
 const FAILURE: &str = "cannot read the management cluster";
@@ -40,7 +40,7 @@ pub async fn read(connection: &Connection, is_named: bool, inputs: &mut [Input])
     let place = if namespaces.is_empty() { connection.place() } else { format!("namespace {}", some_of(&namespaces)) };
 
     let store = read::everything(&connection.client, namespace).await.context(FAILURE)?;
-    let mut reader = Reader { client: &connection.client, namespace, store, objects: Objects::new() };
+    let mut reader = Reader { client: &connection.client, namespace, store, objects: Objects::default() };
     reader.site(inputs).await.context(FAILURE)?;
     // What the reader may not see would pass for a fault of the site, or for an object that is new.
     let edited = manifests(inputs).map(|manifest| manifest.kind.clone());
@@ -49,9 +49,9 @@ pub async fn read(connection: &Connection, is_named: bool, inputs: &mut [Input])
             bail!("in {place}, {why}");
         }
     }
-    namespaces::find(inputs, reader.objects.keys())?;
+    namespaces::find(inputs, reader.objects.ids())?;
     ensure!(
-        is_placed || is_named || manifests(inputs).any(|manifest| reader.objects.contains_key(&manifest.id())),
+        is_placed || is_named || manifests(inputs).any(|manifest| reader.objects.contains(&manifest.id())),
         "the manifests name no namespace, and none of them is in {place}; give -n"
     );
     reader.classes(inputs).await.context(FAILURE)?;
@@ -96,15 +96,15 @@ impl Reader<'_> {
     /// Reads the classes in use, and their templates at the API versions for which their patches are written.
     async fn classes(&mut self, inputs: &[Input]) -> Result<()> {
         let edited: Objects = manifests(inputs).map(|manifest| (manifest.id(), manifest.object.clone())).collect();
-        let clusters = of_kind(&self.objects, &kind::CLUSTER).chain(of_kind(&edited, &kind::CLUSTER));
+        let clusters = self.objects.of_kind(&kind::CLUSTER).chain(edited.of_kind(&kind::CLUSTER));
         let classes = clusters.filter_map(|(id, cluster)| class_of(id, cluster));
-        let classes = classes.chain(of_kind(&edited, &kind::CLASS).map(|(id, _)| id.clone()));
+        let classes = classes.chain(edited.of_kind(&kind::CLASS).map(|(id, _)| id.clone()));
         let homes: BTreeSet<_> = classes.map(|class| class.namespace).collect();
         for home in &homes {
             self.with_managed_fields(&kind::CLASS, &kind::CLASS.resource(), Some(home)).await?;
         }
         let mut templates = BTreeMap::new();
-        for (id, class) in of_kind(&self.objects, &kind::CLASS).chain(of_kind(&edited, &kind::CLASS)) {
+        for (id, class) in self.objects.of_kind(&kind::CLASS).chain(edited.of_kind(&kind::CLASS)) {
             for reference in template_references(class) {
                 let version =
                     reference["apiVersion"].as_str().and_then(|text| Some(text.split_once('/')?.1.to_owned()));

@@ -83,7 +83,7 @@ fn adopt_unseen(inputs: &[Input], present: &mut Present) -> Result<()> {
         let objects = &present.server.objects;
         let referred =
             objects.iter().filter_map(|(id, object)| id.cluster(object).or_else(|| id.control_plane(object)));
-        let mut unseen: BTreeSet<_> = referred.filter(|id| !objects.contains_key(id)).collect();
+        let mut unseen: BTreeSet<_> = referred.filter(|id| !objects.contains(id)).collect();
         for manifest in inputs.iter().flat_map(|input| &input.manifests).filter(|m| unseen.remove(&m.id())) {
             present.server.apply(manifest, LeftOut::Kept)?;
             let doubt =

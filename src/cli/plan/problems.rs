@@ -27,7 +27,7 @@ pub fn of_objects(changed: &Changed, findings: &mut Findings) {
         for needed in id.needs(new).into_iter().filter(|needed| changed.fate(needed) == Fate::Removed) {
             findings.fail("StillInUse", &needed, &format!("It is removed, but {id} still needs it."));
         }
-        if let Some(cluster) = id.cluster(new).filter(|cluster| old.is_none() && !changed.after.contains_key(cluster)) {
+        if let Some(cluster) = id.cluster(new).filter(|cluster| old.is_none() && !changed.after.contains(cluster)) {
             findings.fail("NoCluster", id, &format!("It names {cluster}, which is not in its namespace."));
         }
         let Some(old) = old else { continue };

@@ -54,7 +54,7 @@ pub fn propose(mut present: Present, inputs: &[Input], prune: Option<Prune>, sta
     let changed = Changed::of(&present, inputs, prune, &mut findings)?;
     let is_offline = present.store.is_none();
     let mut site = snapshot(present.store.take(), &changed.after);
-    site.clusters.retain(|cluster| present.covers(&cluster.namespace) && changed.after.contains_key(&id_of(cluster)));
+    site.clusters.retain(|cluster| present.covers(&cluster.namespace) && changed.after.contains(&id_of(cluster)));
     ensure!(!site.clusters.is_empty(), "there is no Cluster in {}", present.place);
     findings.problems.retain(|problem| present.covers(&problem.namespace));
     findings.notes.extend(site.clusters.iter().flat_map(Cluster::unreadable).map(|why| format!("{why}.")));

@@ -11,7 +11,7 @@ use super::document::Findings;
 use super::objects::is_assumed;
 use crate::capi::{Kind, Object, kind};
 use crate::manifests::{Id, Input, LeftOut, MACHINE_POOL, Manifest, Server, Shape};
-use crate::manifests::{body, is_control_plane, is_generated, is_host, is_saved, is_template, of_kind};
+use crate::manifests::{body, is_control_plane, is_generated, is_host, is_saved, is_template};
 
 /// The labels and annotations by which a tool knows the objects of one release.
 const RELEASE_MARKS: [&str; 6] = [
@@ -151,7 +151,7 @@ impl<'a> Absence<'a> {
         }
         let needed: BTreeSet<_> = manifests.iter().flat_map(|manifest| manifest.id().needs(&manifest.object)).collect();
         let lacks_cluster = given.iter().all(|id| id.kind != kind::CLUSTER)
-            && of_kind(&server.objects, &kind::CLUSTER).any(|(_, cluster)| !is_assumed(cluster));
+            && server.objects.of_kind(&kind::CLUSTER).any(|(_, cluster)| !is_assumed(cluster));
         let is_part = lacks_cluster || needed.iter().any(|id| !is_template(&id.kind) && objects.contains_key(id));
         Self { objects, kinds, needed, is_part }
     }

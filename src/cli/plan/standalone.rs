@@ -6,7 +6,7 @@ use super::change::Changed;
 use super::document::Fate;
 use super::objects::{assumed, assumed_pool, resting_set};
 use crate::capi::{Kind, Object, kind};
-use crate::manifests::{Id, is_generated, is_saved, of_kind};
+use crate::manifests::{Id, is_generated, is_saved};
 
 /// No real pool has a space in its name.
 const SUFFIX: &str = " alone";
@@ -24,7 +24,7 @@ pub fn template_of(id: &Id, machine: &Object) -> Option<Id> {
 
 /// One that was saved from a cluster and stays needs none: its host says that it is taken.
 pub fn as_pools(changed: &mut Changed) {
-    let machines = of_kind(&changed.after, &kind::MACHINE).filter(|(id, machine)| !is_generated(&id.kind, machine));
+    let machines = changed.after.of_kind(&kind::MACHINE).filter(|(id, machine)| !is_generated(&id.kind, machine));
     let machines = machines.filter(|(id, machine)| !is_saved(machine) || changed.fate(id) == Fate::Removed);
     for (id, mut machine) in machines.map(|(id, machine)| (id.clone(), machine.clone())).collect::<Vec<_>>() {
         let (Some(cluster), Some(template)) = (id.cluster(&machine), template_of(&id, &machine)) else { continue };

@@ -13,7 +13,7 @@ use super::objects::{assumed, assumed_pool};
 use crate::capi::{Object, kind};
 use crate::manifests::class::{Member, Template, Topology};
 use crate::manifests::fields::{Difference, carry_over, differences, get, set};
-use crate::manifests::{CONTROL_PLANE_TEMPLATE, Id, Objects, body, default_replicas, of_kind, set_body};
+use crate::manifests::{CONTROL_PLANE_TEMPLATE, Id, Objects, body, default_replicas, set_body};
 
 const POOL_TEMPLATE: &str = "template.spec.infrastructureRef";
 const DEFERRING: [&str; 2] = [crate::capi::DEFER, crate::capi::HOLD_SEQUENCE];
@@ -32,7 +32,7 @@ pub struct Patched {
 /// What one topology writes.
 #[derive(Default)]
 struct Writes {
-    objects: Objects,
+    objects: BTreeMap<Id, Object>,
     removed: BTreeSet<Id>,
     patched: BTreeMap<Id, Patched>,
 }
@@ -48,7 +48,7 @@ pub fn pass_on(changed: &mut Changed) {
 pub fn assume_members(objects: &mut Objects) -> Vec<String> {
     let written = Writes::of(objects, objects, &BTreeSet::new()).objects;
     objects.extend(written);
-    let topologies = of_kind(objects, &kind::CLUSTER).filter_map(|(id, _)| Topology::of(id, objects));
+    let topologies = objects.of_kind(&kind::CLUSTER).filter_map(|(id, _)| Topology::of(id, objects));
     let classless = topologies.filter(|topology| topology.class.is_none());
     let note = "so the strategies, settings and hosts that it gives are not known";
     classless.map(|topology| format!("The files have no ClusterClass for {}, {note}.", topology.id)).collect()
@@ -57,13 +57,13 @@ pub fn assume_members(objects: &mut Objects) -> Vec<String> {
 impl Writes {
     fn of(before: &Objects, after: &Objects, removed: &BTreeSet<Id>) -> Self {
         let mut pools = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (id, pool) in of_kind(after, &kind::POOL) {
+        for (id, pool) in after.of_kind(&kind::POOL) {
             if let Some((cluster, name)) = id.cluster(pool).zip(pool.label(kind::TOPOLOGY_NAME_LABEL)) {
                 pools.entry(cluster).or_default().insert(name, (id, pool));
             }
         }
         let mut writes = Self::default();
-        let clusters = of_kind(after, &kind::CLUSTER).filter(|(id, _)| !removed.contains(id));
+        let clusters = after.of_kind(&kind::CLUSTER).filter(|(id, _)| !removed.contains(id));
         for new in clusters.filter_map(|(id, _)| Topology::of(id, after)) {
             let (old, mut pools) = (Topology::of(new.id, before), pools.remove(new.id).unwrap_or_default());
             writes.control_plane(old.as_ref(), &new, after);

@@ -10,20 +10,20 @@ use super::document::{Fate, Findings};
 use crate::capi::{Object, kind};
 use crate::manifests::class::{class_of, template_references};
 use crate::manifests::fields::differences;
-use crate::manifests::{MACHINE_POOL, is_control_plane, is_template, of_kind};
+use crate::manifests::{MACHINE_POOL, is_control_plane, is_template};
 
 pub fn tell(changed: &Changed, findings: &mut Findings) {
     let Changed { before, after, removed, .. } = changed;
-    let clusters = || of_kind(after, &kind::CLUSTER);
+    let clusters = || after.of_kind(&kind::CLUSTER);
     let planes: BTreeSet<_> = clusters().filter_map(|(id, cluster)| id.control_plane(cluster)).collect();
     let classes: BTreeSet<_> = clusters().filter_map(|(id, cluster)| class_of(id, cluster)).collect();
     let templates =
-        of_kind(after, &kind::CLASS).flat_map(|(id, class)| template_references(class).filter_map(|r| id.follow(r)));
+        after.of_kind(&kind::CLASS).flat_map(|(id, class)| template_references(class).filter_map(|r| id.follow(r)));
     let of_classes: BTreeSet<_> = templates.collect();
     let of_pools: BTreeSet<_> = after.iter().flat_map(|(id, object)| id.templates(object)).collect();
-    let lacks_a_class = classes.iter().any(|class| !after.contains_key(class));
+    let lacks_a_class = classes.iter().any(|class| !after.contains(class));
 
-    for (id, object) in after {
+    for (id, object) in after.iter() {
         let edits = |pointer| {
             let old = before.get(id).map(|old| &old.spec);
             let [old, new] =
@@ -33,7 +33,7 @@ pub fn tell(changed: &Changed, findings: &mut Findings) {
         let minor = |object: &Object| Some(Version::parse(object.spec["topology"]["version"].as_str()?)?.minor());
         let skips =
             before.get(id).and_then(minor).zip(minor(object)).is_some_and(|(from, to)| to.saturating_sub(from) > 1);
-        if skips && class_of(id, object).is_none_or(|class| !after.contains_key(&class)) {
+        if skips && class_of(id, object).is_none_or(|class| !after.contains(&class)) {
             findings.doubts.push(format!(
                 "{id} skips a minor, which is refused unless its class lists kubernetesVersions. Add the class."
             ));

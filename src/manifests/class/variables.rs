@@ -4,15 +4,17 @@ use serde_json::{Value, json};
 
 use super::Topology;
 use crate::capi::kind;
+use crate::manifests::Objects;
 use crate::manifests::fields::{get, items, set};
-use crate::manifests::{Objects, of_kind};
 
 /// Cluster API writes a class's defaults into each Cluster, so a later default does not reach it.
 pub fn store_defaults(objects: &mut Objects) {
-    let topologies = of_kind(objects, &kind::CLUSTER).filter_map(|(id, _)| Topology::of(id, objects));
+    let topologies = objects.of_kind(&kind::CLUSTER).filter_map(|(id, _)| Topology::of(id, objects));
     let defaulted: Vec<_> = topologies.map(|topology| (topology.id.clone(), topology.defaulted())).collect();
     for (id, variables) in defaulted {
-        objects.entry(id).and_modify(|cluster| set(&mut cluster.spec, "topology.variables", variables));
+        if let Some(cluster) = objects.get_mut(&id) {
+            set(&mut cluster.spec, "topology.variables", variables);
+        }
     }
 }
 
