@@ -15,9 +15,8 @@ const LONGEST_SAMPLE: usize = 1024;
 /// Set once and never changed, so equal records always have equal bytes.
 static SAMPLES: [OnceLock<Box<[u8]>>; 16] = [const { OnceLock::new() }; 16];
 
-/// `record` is a `Result` of an enum in postcard's form, whose second byte is the variant.
-pub fn compress(record: &[u8], key: &[u8]) -> Vec<u8> {
-    let sort = if let [0, variant @ 0..15, ..] = record { *variant } else { 15 };
+/// Records of one `sort`, which is below 16, are alike.
+pub fn compress(record: &[u8], sort: u8, key: &[u8]) -> Vec<u8> {
     let sample = SAMPLES[usize::from(sort)].get_or_init(|| record[..record.len().min(LONGEST_SAMPLE)].into());
     [vec![sort], compress_prepend_size_with_dict(record, &[WORDS, sample, key].concat())].concat()
 }

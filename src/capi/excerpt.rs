@@ -13,7 +13,7 @@ impl Store {
     pub fn clusters(&self) -> Clusters {
         let mut all = Clusters::new();
         for kind in kind::MEMBERS.iter().chain([&kind::CLUSTER]) {
-            self.all(kind).for_each(|entry| self.add_users(kind, entry, &mut all));
+            self.entries(kind, None).for_each(|entry| self.add_users(kind, entry, &mut all));
         }
         all
     }
@@ -36,7 +36,7 @@ impl Store {
 
     /// Copies from the whole store the control planes, templates, classes and hosts that this one refers to.
     pub fn add_referenced(&mut self, whole: &Self) {
-        let own = kind::MEMBERS.into_iter().chain([kind::CLUSTER]).flat_map(|kind| self.all(&kind));
+        let own = kind::MEMBERS.into_iter().chain([kind::CLUSTER]).flat_map(|kind| self.entries(&kind, None));
         let mut tags: Vec<_> = own.flat_map(|entry| entry.head().links.refers_to).flatten().collect();
         let mut seen = BTreeSet::new();
         while let Some(tag) = tags.pop() {

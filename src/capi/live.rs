@@ -15,18 +15,16 @@ use super::collection::{Collection, Freshness};
 use super::kind::{self, Kind};
 use super::links::Tag;
 use super::record::Record;
+use super::table::Table;
 use super::{Cache, Entry, Listing, Object, Store, inventory};
 
 const AT_ONCE: usize = 16;
 
 #[derive(Default)]
 pub struct Live {
-    found: BTreeMap<Part, Found>,
+    found: BTreeMap<Part, Table>,
     refusals: BTreeMap<Kind, Listing>,
 }
-
-/// By name.
-type Found = BTreeMap<String, Entry>;
 
 /// Some objects of one kind in one namespace.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,10 +80,10 @@ impl Live {
                     members.map(|entry| entry.name().1.to_owned()).collect()
                 }
             };
-            for name in cached.iter().filter(|name| !found.contains_key(*name)) {
+            for name in cached.iter().filter(|name| found.get(namespace, name).is_none()) {
                 store.remove(kind, namespace, name);
             }
-            for entry in found.values() {
+            for entry in found.entries(None) {
                 store.put(kind, entry.clone());
             }
         }
@@ -144,10 +142,9 @@ impl Part {
     }
 
     /// The cache learns it too, or each pass would be misled in the same way until the watch had caught up.
-    async fn read(&self, client: &Client, cache: &Cache, resource: &ApiResource) -> Result<Found, CallError> {
-        let mut found = Found::new();
-        let mut keep =
-            |object: Object| drop(found.insert(object.name().to_owned(), cache.refresh(&self.kind, &object)));
+    async fn read(&self, client: &Client, cache: &Cache, resource: &ApiResource) -> Result<Table, CallError> {
+        let mut found = Table::default();
+        let mut keep = |object: Object| found.insert(cache.refresh(&self.kind, &object));
         match &self.which {
             Which::Named(name) => {
                 let api = Api::namespaced_with(client.clone(), &self.namespace, resource);

@@ -51,6 +51,24 @@ pub(super) enum Record {
     Host(Host),
 }
 
+impl Record {
+    /// Tells the variants apart, for [`compression`]. 0 is left for what cannot be decoded.
+    fn sort(&self) -> u8 {
+        match self {
+            Self::Crd(_) => 1,
+            Self::Cluster(_) => 2,
+            Self::Class(_) => 3,
+            Self::Pool(_) => 4,
+            Self::Set(_) => 5,
+            Self::Machine(_) => 6,
+            Self::HealthCheck(_) => 7,
+            Self::ControlPlane(_) => 8,
+            Self::Template(_) => 9,
+            Self::Host(_) => 10,
+        }
+    }
+}
+
 #[expect(clippy::expect_used, reason = "plain data always packs, and only what was packed is unpacked")]
 impl Entry {
     pub fn of(kind: &Kind, object: &Object) -> Self {
@@ -67,9 +85,10 @@ impl Entry {
         };
         let key = key(object.namespace(), object.name());
         let version = object.metadata.resource_version.as_deref().unwrap_or_default();
+        let sort = record.as_ref().map_or(0, Record::sort);
         let [front, record] = [postcard::to_allocvec(&(&key, version, &head)), postcard::to_allocvec(&record)]
             .map(|bytes| bytes.expect("packing an entry"));
-        let record = compression::compress(&record, &key);
+        let record = compression::compress(&record, sort, &key);
         Self(ThinArc::from_header_and_slice((), &[front, record].concat()))
     }
 

@@ -55,24 +55,16 @@ impl Listing {
 
 impl Store {
     pub fn namespaces(&self) -> BTreeSet<&str> {
-        let mut namespaces = BTreeSet::new();
-        namespaces.extend(self.kinds.values().flat_map(|table| table.entries(None)).map(|entry| entry.name().0));
-        namespaces.remove("");
-        namespaces
+        self.kinds.values().flat_map(|table| table.namespaces()).filter(|namespace| !namespace.is_empty()).collect()
     }
 
     pub fn entry(&self, kind: &Kind, namespace: &str, name: &str) -> Option<&Entry> {
         self.kinds.get(kind)?.get(namespace, name)
     }
 
-    /// With their names, in order.
-    pub fn entries(&self, kind: &Kind, namespace: &str) -> impl Iterator<Item = (&str, &Entry)> + use<'_> {
-        let entries = self.table(kind).map(|table| table.entries(Some(namespace)));
-        entries.into_iter().flatten().map(|entry| (entry.name().1, entry))
-    }
-
-    pub(super) fn all(&self, kind: &Kind) -> impl Iterator<Item = &Entry> + use<'_> {
-        self.table(kind).map(|table| table.entries(None)).into_iter().flatten()
+    /// In order. `None` is every namespace.
+    pub fn entries(&self, kind: &Kind, namespace: Option<&str>) -> impl Iterator<Item = &Entry> + use<'_> {
+        self.table(kind).map(|table| table.entries(namespace)).into_iter().flatten()
     }
 
     pub(super) fn table(&self, kind: &Kind) -> Option<&Table> {
@@ -171,7 +163,22 @@ mod tests {
         }
         store.put(&kind::CRD, entry("", "shared", "1", 1));
         assert_eq!(store.namespaces(), NAMESPACES.into());
-        assert_eq!(store.entries(&kind::MACHINE, "a").map(|(name, _)| name).collect::<Vec<_>>(), ["in-a"]);
+        assert_eq!(store.entries(&kind::MACHINE, Some("a")).map(|entry| entry.name().1).collect::<Vec<_>>(), ["in-a"]);
+    }
+
+    #[test]
+    fn a_namespace_counts_each_object_once_and_is_forgotten_with_the_last() {
+        let mut store = Store::default();
+        for (namespace, name, version) in [("a", "m", "1"), ("a", "m", "2"), ("a", "n", "3"), ("ab", "m", "4")] {
+            store.put(&kind::MACHINE, entry(namespace, name, version, 1));
+        }
+        let count = |store: &Store| store.table(&kind::MACHINE).unwrap().count(Some("a"));
+        assert_eq!(count(&store), 2);
+        for (name, left) in [("m", 1), ("m", 1), ("n", 0)] {
+            store.remove(&kind::MACHINE, "a", name);
+            assert_eq!(count(&store), left);
+        }
+        assert_eq!(store.namespaces(), ["ab"].into());
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The entries of one kind, by name and by tag.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use super::Entry;
@@ -12,6 +12,8 @@ use super::record::key;
 pub struct Table {
     entries: BTreeSet<Entry>,
     tagged: BTreeSet<(Tag, Entry)>,
+    /// By namespace, so that a plan can give the size of an inventory without walking it.
+    counts: BTreeMap<Box<str>, usize>,
 }
 
 impl Table {
@@ -32,24 +34,35 @@ impl Table {
         from.take_while(move |(other, _)| *other == tag).map(|(_, entry)| entry)
     }
 
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.counts.keys().map(Box::as_ref)
+    }
+
     pub fn count(&self, namespace: Option<&str>) -> usize {
-        namespace.map_or(self.entries.len(), |_| self.entries(namespace).count())
+        namespace.map_or(self.entries.len(), |namespace| self.counts.get(namespace).copied().unwrap_or(0))
     }
 
     pub fn insert(&mut self, entry: Entry) {
-        if let Some(before) = self.entries.replace(entry.clone()) {
-            self.untag(&before);
+        match self.entries.replace(entry.clone()) {
+            Some(before) => self.untag(&before),
+            None => *self.counts.entry(entry.name().0.into()).or_default() += 1,
         }
         self.tagged.extend(entry.head().links.tags().zip(std::iter::repeat(entry)));
     }
 
     pub fn remove(&mut self, namespace: &str, name: &str) -> Option<Entry> {
-        self.entries.take(&*key(namespace, name)).inspect(|entry| self.untag(entry))
+        let entry = self.entries.take(&*key(namespace, name))?;
+        self.untag(&entry);
+        match self.counts.get_mut(namespace) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(self.counts.remove(namespace)),
+        }
+        Some(entry)
     }
 
     /// A set that is built in one go has full nodes, and half the size.
     pub fn packed(self) -> Self {
-        Self { entries: self.entries.into_iter().collect(), tagged: self.tagged.into_iter().collect() }
+        Self { entries: self.entries.into_iter().collect(), tagged: self.tagged.into_iter().collect(), ..self }
     }
 
     fn untag(&mut self, entry: &Entry) {

@@ -31,9 +31,9 @@ impl<'a> Family<'a> {
     /// Each is unpacked only when it is taken.
     pub fn all_in(store: &'a Store, namespace: &'a str) -> impl Iterator<Item = Self> {
         let mut members: BTreeMap<_, _> =
-            store.entries(&kind::CLUSTER, namespace).map(|(name, _)| (name, Vec::new())).collect();
+            store.entries(&kind::CLUSTER, Some(namespace)).map(|entry| (entry.name().1, Vec::new())).collect();
         for kind in kind::MEMBERS {
-            for (_, entry) in store.entries(&kind, namespace) {
+            for entry in store.entries(&kind, Some(namespace)) {
                 if let Some(cluster) = entry.head().cluster {
                     members.entry(cluster).or_default().push((entry, kind != kind::HEALTH_CHECK));
                 }

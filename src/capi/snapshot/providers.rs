@@ -26,7 +26,7 @@ impl<'a> Providers<'a> {
         for inventory in inventory::all() {
             let (kind, _) = inventory.host_kind();
             for &namespace in &namespaces {
-                for (_, entry) in store.entries(&kind, namespace) {
+                for entry in store.entries(&kind, Some(namespace)) {
                     match entry.record() {
                         Ok(Record::Host(host)) => {
                             by_consumer.extend(host.consumer.clone().map(|consumer| (consumer, hosts.len())));
