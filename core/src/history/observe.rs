@@ -206,6 +206,13 @@ impl MachineRecord {
         if self.is_old && !is_in_own_set && !its_state.is_leaving() {
             return;
         }
+        // A live read can show a new Machine before the cache has it, and a pass in between takes it to be gone.
+        if !self.is_old && machine.is_live() && std::mem::take(&mut self.is_gone) {
+            self.stages.remove(&Stage::Gone);
+            if self.outcome != Fate::Failed {
+                self.outcome = Fate::UnderWay;
+            }
+        }
         let (stage, own_time) = match its_state {
             State::Provisioning => (Some(Stage::Provisioning), None),
             State::Joining => (Some(Stage::Joining), None),

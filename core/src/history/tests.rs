@@ -74,6 +74,19 @@ fn a_watched_rebuild_has_the_time_of_each_stage() {
 }
 
 #[test]
+fn a_new_machine_that_a_lagging_cache_leaves_out_is_not_gone() {
+    let mut watched = Watched::of(2);
+    watched.see(9, true, |pool| pool.sets[1].machines.push(new_machine(9)));
+    watched.see(10, true, |pool| pool.sets[1].machines.clear());
+    watched.see(11, true, |pool| pool.sets[1].machines.push(new_machine(9)));
+    watched.see(22, true, |pool| pool.sets[1].machines[0].become_available(at(22)));
+
+    let new = watched.record.machines.iter().find(|machine| machine.name == "new").unwrap();
+    assert_eq!((new.is_gone, new.stages.get(&Stage::Gone)), (false, None));
+    assert_eq!(watched.news, ["Machine new on host h serves."]);
+}
+
+#[test]
 fn what_happens_while_no_manager_runs_is_recorded_and_given_no_time() {
     let mut watched = Watched::of(1);
     watched.see(12, false, |pool| (pool.sets[0].machines, pool.sets[1].machines) = (Vec::new(), vec![new_machine(9)]));
