@@ -95,15 +95,3 @@ pub fn cpu_time(process: u32) -> Result<Duration> {
     };
     Ok(Duration::from_nanos(fs::read_dir(format!("/proc/{process}/task"))?.flatten().filter_map(of_thread).sum()))
 }
-
-/// All that the API server has sent for gets and lists of the fleet's kinds. The probes' own gets are left out.
-pub fn bytes_read(api: &Api) -> Result<f64> {
-    let metrics = api.text("/metrics")?;
-    let is_read = |line: &&str| {
-        let has = |label| line.contains(label);
-        line.starts_with("apiserver_response_sizes_sum")
-            && (has("cluster.x-k8s.io") || has("metal3.io"))
-            && (has(r#"verb="LIST""#) || (has(r#"verb="GET""#) && !has(r#"resource="machinesets""#)))
-    };
-    metrics.lines().filter(is_read).map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
-}

@@ -8,6 +8,7 @@ use e2e::Management;
 
 use crate::managers::{Pacer, cpu_time};
 
+const PACER: &str = "capi-pacer";
 const SHOWN: usize = 6;
 /// The buckets of the API server's histogram from which a call counts as slow, in seconds.
 const SLOW: [&str; 2] = ["0.1", "0.2"];
@@ -20,6 +21,8 @@ pub struct Profile {
     cpu: BTreeMap<&'static str, f64>,
     /// By verb and resource: the seconds, the calls, and those that were not slow.
     calls: BTreeMap<String, [f64; 4]>,
+    /// All that the API server has sent for gets and lists of the fleet's kinds, but for the probes' own gets.
+    pub bytes_read: f64,
 }
 
 impl Profile {
@@ -38,11 +41,13 @@ impl Profile {
             ("kube-apiserver", total(&of_server, "process_cpu_seconds_total")),
             ("kube-apiserver's garbage collector", total(&of_server, "go_cpu_classes_gc_total_cpu_seconds_total")),
             ("etcd", total(&of_etcd, "process_cpu_seconds_total")),
-            ("capi-pacer", cpu_time(pacer.manager.id())?.as_secs_f64()),
+            (PACER, cpu_time(pacer.manager.id())?.as_secs_f64()),
             ("the load", cpu_time(std::process::id())?.as_secs_f64()),
         ] {
             *self.cpu.entry(program).or_default() += sign * seconds;
         }
+        let responses = samples(&of_server, "apiserver_response_sizes_sum");
+        self.bytes_read += sign * responses.filter(|(labels, _)| is_read(labels)).map(|(_, bytes)| bytes).sum::<f64>();
         let columns = [("sum", ""), ("count", ""), ("bucket", SLOW[0]), ("bucket", SLOW[1])];
         for (column, (suffix, bound)) in columns.into_iter().enumerate() {
             for (labels, value) in samples(&of_server, &format!("apiserver_request_duration_seconds_{suffix}")) {
@@ -53,6 +58,11 @@ impl Profile {
             }
         }
         Ok(())
+    }
+
+    /// In seconds.
+    pub fn cpu_of_pacer(&self) -> f64 {
+        self.cpu.get(PACER).copied().unwrap_or(f64::NAN)
     }
 
     pub fn print(&self, title: &str) {
@@ -70,6 +80,12 @@ impl Profile {
             println!("| {call} | {count:.0} | {mean:.0} ms | {:.0} | {:.0} |", count - quick, count - fair);
         }
     }
+}
+
+fn is_read(labels: &str) -> bool {
+    let [group, verb, resource] = ["group", "verb", "resource"].map(|name| label(labels, name));
+    (group.ends_with("cluster.x-k8s.io") || group == "metal3.io")
+        && (verb == "LIST" || (verb == "GET" && resource != "machinesets"))
 }
 
 /// Each with its labels, as text.

@@ -147,11 +147,11 @@ impl Rolled {
 
     /// All that the manager did during the rollouts, shared among its permits.
     fn cpu_per_permit(&self) -> f64 {
-        self.cpu.as_secs_f64() / self.permits()
+        self.profile.cpu_of_pacer() / self.permits()
     }
 
     fn bytes_per_permit(&self) -> f64 {
-        self.bytes / self.permits()
+        self.profile.bytes_read / self.permits()
     }
 }
 

@@ -57,8 +57,6 @@ pub struct Carried {
 #[derive(Default)]
 pub struct Rolled {
     pub waits: Vec<Duration>,
-    pub cpu: Duration,
-    pub bytes: f64,
     pub probes: Timings,
     pub profile: Profile,
 }
@@ -227,9 +225,8 @@ impl<'a> Trials<'a> {
     /// Releases the pools at random times within one rebuild, and probes until the last is whole.
     fn roll(&self, pacer: &Pacer, rollouts: &[Rollout], disturbs: bool, rolled: &mut Rolled) -> Result<()> {
         eprintln!("Rolling {} pools", rollouts.len());
-        let (api, webhook) = (self.management.api(), self.management.https(pacer.manager.webhook_port, None)?);
+        let webhook = self.management.https(pacer.manager.webhook_port, None)?;
         let (rebuild, done) = (REBUILD_PER_POOL * u32::try_from(rollouts.len())?, AtomicBool::new(false));
-        let (cpu, bytes) = (managers::cpu_time(pacer.manager.id())?, managers::bytes_read(api)?);
         let work = || {
             thread::scope(|scope| {
                 let probing = scope.spawn(|| self.probes.run_until(&webhook, &done, &mut rolled.probes));
@@ -247,8 +244,6 @@ impl<'a> Trials<'a> {
         };
         let waits = rolled.profile.add(self.management, pacer, work)?;
         rolled.waits.extend(waits.concat());
-        rolled.cpu += managers::cpu_time(pacer.manager.id())?.saturating_sub(cpu);
-        rolled.bytes += managers::bytes_read(api)? - bytes;
         Ok(())
     }
 
