@@ -26,5 +26,5 @@ pub use prometheus::Prometheus;
 pub use recorder::{History, Mark, Mirror, Record, State};
 pub use runner::{Scenario, run};
 pub use serde_json::{Value, json};
-pub use site::{Cluster, ClusterSpec, ControlPlane, NEXT_VERSION, Pool, PoolSpec, Site, VERSION};
+pub use site::{Cluster, ClusterSpec, ControlPlane, HOLD, NEXT_VERSION, Pool, PoolSpec, Site, VERSION};
 pub use wait::{block_on, eventually};

@@ -88,8 +88,11 @@ impl Scenario {
         });
         let history = site.history();
         let file = management.folder().join(format!("{}.timeline", site.namespace()));
-        std::fs::write(file, history.to_string())?;
-        played.and_then(|()| history.keeps_strict_surge()).map_err(|error| {
+        let outcome = played.and_then(|()| history.keeps_strict_surge());
+        // The harness prints failures only when every scenario has ended.
+        let failure = outcome.as_ref().err().map(|error| format!("\n{error:#}\n")).unwrap_or_default();
+        std::fs::write(file, format!("{history}{failure}"))?;
+        outcome.map_err(|error| {
             management.keep_logs();
             let logs = management.folder().display();
             anyhow!("{history}\n{error:#}\nThe logs are in {logs}")

@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Runtime};
 
 /// How long any wait may take. It is spent only by a failing test, so it allows for a badly overloaded machine.
 pub(crate) static PATIENCE: LazyLock<Duration> =
-    LazyLock::new(|| Duration::from_secs(number_from_env("E2E_PATIENCE", 300)));
+    LazyLock::new(|| Duration::from_secs(number_from_env("E2E_PATIENCE", 600)));
 
 #[expect(clippy::expect_used, reason = "nothing can run without it")]
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {

@@ -78,6 +78,10 @@ fn start_manager(management: &Management, component: &str, more_flags: &[&str]) 
         configuration["metadata"]["name"] = name.as_str().into();
         configuration["metadata"]["labels"] = json!({WEBHOOK_LABEL: ""});
         management.pki.redirect_webhooks(&mut configuration, webhook);
+        // The most that is allowed. On a starved machine a write has taken 18 s, and a scenario sends each only once.
+        for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
+            webhook["timeoutSeconds"] = 30.into();
+        }
         management.api().apply_manifest(&configuration)?;
     }
     let mut args = flags(management, ports);

@@ -73,6 +73,8 @@ impl Kubernetes {
             "--service-account-issuer=https://localhost",
             &format!("--audit-policy-file={folder}/{}", audit::POLICY),
             &format!("--audit-log-path={folder}/{}", audit::LOG),
+            // In MB. Scenarios count its lines, so it must not be rotated.
+            "--audit-log-maxsize=100000",
             "--authorization-mode=RBAC",
             "--enable-priority-and-fairness=false",
             "--endpoint-reconciler-type=none",

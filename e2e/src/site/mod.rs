@@ -20,14 +20,14 @@ use serde_json::{Value, json};
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
 pub use link::Link;
-pub use pool::Pool;
+pub use pool::{HOLD, Pool};
 pub use spec::{ClusterSpec, PoolSpec};
 
 use crate::kinds::{CLUSTER, MACHINE, NAMESPACE, NODE, POOL, SET};
 use crate::recorder::SITE_LABEL;
 use crate::stand_in::{Controller, Hardware, Provider};
 use crate::wait::lock;
-use crate::{Audited, Management, Mark, Mirror, Record, State, eventually};
+use crate::{Management, Mark, Mirror, Record, State, eventually};
 
 /// The Kubernetes version at which everything starts, and the minor after it.
 pub const VERSION: &str = "v1.33.1";
@@ -94,16 +94,15 @@ impl<'m> Site<'m> {
     }
 
     /// Waits for a stretch in which we write nothing here, and nobody writes a MachineSet, so that the webhook is
-    /// not called. Returns the writes that came before it.
-    pub fn wait_quiet(&self, seconds: u64) -> Result<Vec<Audited>> {
+    /// not called.
+    pub fn wait_quiet(&self, seconds: u64) -> Result<()> {
         let audit = || self.management.audit(self.namespace());
-        let before = audit()?.len();
         eventually(&format!("nothing is written for {seconds} s"), || {
             let earlier = audit()?.len();
             std::thread::sleep(Duration::from_secs(seconds));
-            let mut writes = audit()?;
+            let writes = audit()?;
             ensure!(writes.len() == earlier, "{:#?}", &writes[earlier..]);
-            Ok(writes.split_off(before))
+            Ok(())
         })
     }
 

@@ -9,7 +9,8 @@ use super::{PoolSpec, Site};
 use crate::kinds::{MACHINE, POOL};
 use crate::{Mark, Object, Record, State};
 
-const HOLD: &str = "hold.capi-pacer.io/e2e";
+/// The hold that scenarios put on a pool or a Cluster.
+pub const HOLD: &str = "hold.capi-pacer.io/e2e";
 
 pub struct Pool<'s> {
     pub name: String,
@@ -163,6 +164,20 @@ impl<'s> Pool<'s> {
     pub fn wait_held(&self, reason: &str) -> Result<String> {
         self.wait("has asked for a step", |state, _| self.has_note(state, "wanted"))?;
         self.wait_condition("RolloutHeld", reason)
+    }
+
+    /// The same, until the message has these words too. The first message may come from a cache that lags.
+    pub fn wait_held_saying(&self, reason: &str, words: &str) -> Result<Mark> {
+        self.wait_held(reason)?;
+        self.wait(&format!("says {words}"), |_, pool| {
+            let held = pool.condition("RolloutHeld");
+            held["reason"] == reason && held["message"].as_str().is_some_and(|message| message.contains(words))
+        })
+    }
+
+    /// Waits until we have marked a set of it as guarded, so that a shrink must ask too.
+    pub fn wait_guarded(&self) -> Result<Mark> {
+        self.wait("is guarded", |state, _| self.has_note(state, "guarded"))
     }
 
     /// Waits until a condition is True with this reason. Returns its message.

@@ -102,8 +102,12 @@ fn the_manager_outlives_bad_requests_and_stops_on_sigterm(site: &Site) -> Result
         (413, b" ".repeat((7 << 20) + 1)),
     ];
     for (code, body) in bodies {
-        let answer = webhook.send("POST", path, "application/json", body);
-        assert!(answer.as_ref().is_err_and(|error| Refused::with(code, error)), "wanted {code}, got {answer:?}");
+        // A request that stalls for 10 s gets 408 instead.
+        eventually(&format!("a bad request gets {code}"), || {
+            let answer = webhook.send("POST", path, "application/json", body.clone());
+            anyhow::ensure!(answer.as_ref().is_err_and(|error| Refused::with(code, error)), "got {answer:?}");
+            Ok(())
+        })?;
     }
     Api::on_port(manager.health_port)?.text("/readyz")?;
 

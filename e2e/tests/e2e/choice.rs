@@ -221,8 +221,10 @@ fn the_primary_goes_last(site: &Site) -> Result<()> {
     pool.wait_unavailable(1)?;
     let edit = pool.set_image("b")?;
     pool.wait_available_on("b")?;
-    let waits = pool.wait_condition("RolloutHeld", "WaitingForRank")?;
-    ensure!(waits.contains(&order[2]) && status(site, &pool)?["next"]["name"] == order[0], "{waits}");
+    // The reason is `WaitingForRank` only until Cluster API asks, a second later. Then the others lack the budget.
+    pool.wait_held_saying("BudgetSpent", &order[2])?;
+    site.wait_quiet(2)?;
+    assert_eq!((pool.during(edit..).deleted, &status(site, &pool)?["next"]["name"]), (vec![], &json!(order[0])));
     site.hardware.set_ready(&order[2], "True")?;
     pool.wait_whole()?;
     assert_eq!(pool.during(edit..).deleted, order);
@@ -265,6 +267,7 @@ fn a_shrink_passes_over_a_kept_machine_that_is_down(site: &Site) -> Result<()> {
     cluster.check_health(1, None)?;
     site.hardware.set_ready(&kept, "False")?;
     pool.wait_unavailable(1)?;
+    pool.wait_guarded()?;
     site.wait_quiet(3)?;
     pool.scale(2)?;
     pool.wait_machines(2)?;

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use e2e::kinds::{CLUSTER, CLUSTER_CLASS, MACHINE, POOL, SET, WEBHOOKS};
-use e2e::{ClusterSpec, Kind, PoolSpec, Result, Scenario, Site, json, scenario, tools};
+use e2e::{ClusterSpec, HOLD, Kind, PoolSpec, Result, Scenario, Site, json, scenario, tools};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![scenario!(it_lists_and_asks_before_it_lets_a_rollout_go)]
@@ -14,7 +14,7 @@ pub fn scenarios() -> Vec<Scenario> {
 fn it_lists_and_asks_before_it_lets_a_rollout_go(site: &Site) -> Result<()> {
     let pools = [PoolSpec::new("workers", 1, (0, 1)), PoolSpec::new("resting", 1, (0, 1))];
     let (cluster, [workers, resting]) = site.start(ClusterSpec::default().cluster_class(), pools)?;
-    let start = cluster.annotate("hold.capi-pacer.io/e2e", Some("not yet"))?;
+    let start = cluster.annotate(HOLD, Some("not yet"))?;
     // Not a later time: Cluster API sets no alarm for it.
     let after = json!({"after": format!("{:.0}", jiff::Timestamp::now())});
     workers.patch(&json!({"spec": {"rollout": after}}))?;

@@ -96,7 +96,7 @@ fn an_approval_is_for_one_revision(site: &Site) -> Result<()> {
     let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 2, (1, 0)).with("canary", "1")])?;
     let stops_after_one = |image| -> Result<()> {
         let edit = pool.set_image(image)?;
-        pool.wait_deleting(1)?;
+        pool.wait("has given up a Machine", |_, _| !pool.during(edit..).deleted.is_empty())?;
         pool.wait_serving(2)?;
         pool.wait_held("AwaitingApproval")?;
         let record = pool.during(edit..);

@@ -112,7 +112,7 @@ fn a_restored_set_keeps_its_replicas(site: &Site) -> Result<()> {
 
     for (writer, replicas) in [("clusterctl", 3), ("velero", 3), ("capi-machinedeployment", 0)] {
         let path = format!("{}?dryRun=All&fieldManager={writer}", site.api().path(SET));
-        let stored = site.api().json("POST", &path, "application/json", &set)?;
+        let stored = e2e::eventually("it is answered", || site.api().json("POST", &path, "application/json", &set))?;
         assert_eq!(stored.replicas(), replicas, "created by {writer}");
     }
     Ok(())

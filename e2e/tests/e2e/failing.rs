@@ -37,14 +37,16 @@ fn wait_halted(site: &Site, pool: &Pool) -> Result<(String, String)> {
     Ok((why, evidence))
 }
 
+fn wait_counted(site: &Site, any_of: &[String]) -> Result<()> {
+    site.wait(&format!("a failure of {any_of:?} is counted"), |state| {
+        let mut notes = state.sets("workers").filter_map(|set| set.annotation("capi-pacer.io/failures"));
+        notes.any(|note| any_of.iter().any(|machine| note.contains(machine)))
+    })
+}
+
 /// A failure is counted from the Machine, so its cleaning must outlast any stall of ours, as a real one does.
 fn finish_once_counted(site: &Site, machine: &str) -> Result<()> {
-    site.wait(&format!("the failure of {machine} is counted"), |state| {
-        state
-            .sets("workers")
-            .filter_map(|set| set.annotation("capi-pacer.io/failures"))
-            .any(|all| all.contains(machine))
-    })?;
+    wait_counted(site, &[machine.to_owned()])?;
     site.hardware.finish_cleaning(machine).map(drop)
 }
 
@@ -99,10 +101,19 @@ fn a_loop_halts_and_stays_halted_through_a_crash(site: &Site) -> Result<()> {
         site.hardware.hold_cleaning(machine);
     }
     first.iter().try_for_each(|machine| finish_once_counted(site, machine))?;
-    pool.wait("has built two more", |_, _| pool.during(edit..).created.len() == 4)?;
+    pool.wait("has built two more", |_, _| pool.during(edit..).created.len() >= 4)?;
+    let second = pool.during(edit..).created.split_off(2);
+    for machine in &second {
+        site.hardware.hold_cleaning(machine);
+    }
     drop(manager);
     let manager = start()?;
+    wait_counted(site, &second)?;
+    second.iter().try_for_each(|machine| site.hardware.finish_cleaning(machine).map(drop))?;
     wait_halted(site, &pool)?;
+    site.wait("those that were condemned before the halt are going", |state| {
+        state.machines("workers").all(|m| m.is_deleting() || m.condition("OwnerRemediated")["status"] != "False")
+    })?;
 
     drop(manager);
     let _manager = start()?;

@@ -1,5 +1,6 @@
 //! What the other scenarios take on trust.
 
+use e2e::kinds::SET;
 use e2e::stand_in::Metal3;
 use e2e::{ClusterSpec, PoolSpec, Result, Scenario, Site, scenario};
 
@@ -14,8 +15,13 @@ fn a_broken_promise_is_seen_across_an_api_server_restart(outer: &Site) -> Result
     site.history().keeps_strict_surge()?;
 
     site.management.restart_api_server()?;
+    // A write returns once the watch of its kind is back.
+    for set in site.now().sets("workers") {
+        site.annotate(SET, set.name(), "e2e/seen", Some("again"))?;
+    }
     let (edit, _) = pool.pause_late("b")?;
     pool.wait_machines(3)?;
+    pool.wait("has a set of 2", |state, _| state.sets("workers").any(|set| set.replicas() == 2))?;
 
     let record = pool.during(edit..);
     assert_eq!((record.deleted.len(), record.created.len(), record.most_down), (2, 2, 1));

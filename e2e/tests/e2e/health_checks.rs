@@ -104,7 +104,7 @@ fn a_held_machine_is_kept_at_rest_and_as_the_canary(site: &Site) -> Result<()> {
     let (held, witness) = ([rest.machines().remove(0), canary], witness.machines().remove(0));
     let start = site.mark("the holds are placed")?;
     held.iter().try_for_each(|machine| site.annotate(MACHINE, machine, HOLD, Some("")).map(drop))?;
-    site.wait_quiet(3)?;
+    held.iter().try_for_each(|machine| wait_mark(site, machine, SKIP, US))?;
     cluster.check_health(1, None)?;
     held.iter().chain([&witness]).try_for_each(|machine| site.hardware.set_ready(machine, "Unknown").map(drop))?;
     site.wait_gone(&witness)?;

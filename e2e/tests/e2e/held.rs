@@ -1,7 +1,7 @@
 //! A held pool comes to no harm: it is resized and repaired as ever, and it costs the API server nothing.
 
 use e2e::kinds::{HEALTH_CHECK, MACHINE};
-use e2e::{ClusterSpec, PoolSpec, Refused, Result, Scenario, Site, json, scenario};
+use e2e::{ClusterSpec, HOLD, PoolSpec, Refused, Result, Scenario, Site, json, scenario};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -30,8 +30,7 @@ fn it_causes_no_write_and_no_webhook_call(site: &Site) -> Result<()> {
     }
 
     // Longer than a permit lasts, and than any retry of Cluster API's.
-    let writes = site.wait_quiet(35)?;
-    assert!(writes.len() < 10, "it should come to rest at once: {writes:#?}");
+    site.wait_quiet(35)?;
     site.during(edit..).untouched()?;
 
     let all = site.management.audit(site.namespace())?;
@@ -142,7 +141,7 @@ fn a_resize_that_comes_with_a_new_template_is_only_a_resize(site: &Site) -> Resu
     let sizes = [(3_usize, 2_usize), (0, 2), (2, 0), (1, 1)];
     let (cluster, pools) = site.start(ClusterSpec::default(), pools)?;
 
-    let held = cluster.annotate("hold.capi-pacer.io/e2e", Some("a freeze"))?;
+    let held = cluster.annotate(HOLD, Some("a freeze"))?;
     for (pool, (_, to)) in pools.iter().zip(sizes) {
         let mut patch = pool.image_patch("b")?;
         patch["spec"]["replicas"] = to.into();

@@ -101,12 +101,15 @@ fn the_change_report_says_which_servers_when_how_long_and_who(site: &Site) -> Re
     ensure!(ticket.contains("<svg") && ticket.contains("by alice") && !ticket.contains("<b>"), "{ticket}");
     let row = shell.ok("kubectl get rolloutrecords --no-headers")?;
     assert_eq!(row.split_whitespace().skip(1).take(5).collect::<Vec<_>>(), ["prod", "workers", "2", "Finished", "2/2"]);
-    let events = site.api().list(EVENT)?;
-    for reason in ["RebuildStarted", "RebuildFinished"] {
-        let names_host =
-            |host| events.iter().any(|event| event["reason"] == reason && event.text("/note").contains(host));
-        ensure!(hosts.iter().all(names_host), "{reason} is lacking");
-    }
+    eventually("Events tell of each rebuild", || {
+        let events = site.api().list(EVENT)?;
+        for reason in ["RebuildStarted", "RebuildFinished"] {
+            let names_host =
+                |host| events.iter().any(|event| event["reason"] == reason && event.text("/note").contains(host));
+            ensure!(hosts.iter().all(names_host), "{reason} is lacking");
+        }
+        Ok(())
+    })?;
 
     // The next forecast goes by this rollout. With the default of 2 minutes, its two drains alone would take 4.
     pool.set("canary", "0")?;
@@ -133,9 +136,11 @@ fn it_agrees_with_what_happened_though_the_manager_is_killed_throughout(site: &S
         if done % 2 == 0 {
             site.wait_gone(machine)?;
         }
+        site.hardware.hold_provisioning(true);
         manager = start()?;
         pool.wait("has created the replacement", |_, _| pool.during(edit..).created.len() > done)?;
         drop(manager);
+        site.hardware.hold_provisioning(false);
         if done % 2 == 1 {
             pool.wait_serving(4)?;
         }

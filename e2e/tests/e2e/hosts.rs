@@ -61,9 +61,8 @@ fn false_spares_are_counted_by_cause_until_a_real_one_is_racked(site: &Site) -> 
     site.annotate(site.hardware.provider.kinds().host, &unhealthy, "capm3.metal3.io/unhealthy", Some(""))?;
 
     let edit = pool.set_image("b")?;
-    let message = pool.wait_held("NoSpareHost")?;
     let causes = "with role=storage. Of 4 hosts: 1 in use, 2 not matching the selector, 1 marked unhealthy.";
-    ensure!(message.contains(causes), "{message}");
+    pool.wait_held_saying("NoSpareHost", causes)?;
     let racked = site.mark("a real spare is racked")?;
     site.hardware.rack(1, &storage)?;
     pool.wait_whole()?;
@@ -138,11 +137,12 @@ fn a_paused_pool_never_deletes_first(site: &Site) -> Result<()> {
 fn an_unreadable_selector_holds_the_rollout(site: &Site) -> Result<()> {
     let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 1, (0, 1))])?;
 
-    let patch = pool.image_patch("b")?;
-    let selector = json!({"hostSelector": {"matchExpressions": [{"key": "role", "operator": "DoesNotExist"}]}});
-    let template = site.hardware.provider.kinds().machine_template;
-    site.patch(template, "workers-b", &json!({"spec": {"template": {"spec": selector}}}))?;
-    let edit = pool.patch(&patch)?;
+    let (provider, term) = (site.hardware.provider, json!({"key": "role", "operator": "DoesNotExist"}));
+    let (kind, mut spec) = (provider.kinds().machine_template, provider.machine_spec("b", &json!({})));
+    spec["hostSelector"]["matchExpressions"] = json!([term]);
+    site.apply(kind, "workers-b", json!({"spec": {"template": {"spec": spec}}}))?;
+    let edit =
+        pool.patch(&json!({"spec": {"template": {"spec": {"infrastructureRef": kind.reference("workers-b")}}}}))?;
 
     let message = pool.wait_held("CannotRead")?;
     ensure!(message.contains("workers-b") && message.contains("\"DoesNotExist\""), "{message}");
@@ -156,8 +156,7 @@ fn a_hetzner_host_in_maintenance_is_no_spare(site: &Site) -> Result<()> {
     site.edit(kind, &spare, &json!({"spec": {"maintenanceMode": true}}))?;
 
     let edit = pool.set_image("b")?;
-    let message = pool.wait_held("NoSpareHost")?;
-    ensure!(message.contains("2 in use, 1 in maintenance"), "{message}");
+    pool.wait_held_saying("NoSpareHost", "2 in use, 1 in maintenance")?;
     let mended = site.edit(kind, &spare, &json!({"spec": {"maintenanceMode": false}}))?;
     pool.wait_whole()?;
 

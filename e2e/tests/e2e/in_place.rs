@@ -34,6 +34,7 @@ fn every_promise_holds(site: &Site) -> Result<()> {
     a.wait_machines(3)?;
     let edit = a.set_image("b")?;
     a.wait_held("AwaitingApproval")?;
+    a.wait_guarded()?;
     site.wait_quiet(3)?;
     // So would a shrink.
     a.scale(2)?;

@@ -7,14 +7,14 @@ use anyhow::{Context, ensure};
 use e2e::kinds::{CLUSTER, CLUSTER_ROLE, DEPLOYMENT, MACHINE, POLICY, POLICY_BINDING, POOL, RECORD, SET, WEBHOOKS};
 use e2e::stand_in::Metal3;
 use e2e::{
-    Api, ClusterSpec, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup, Site, eventually,
-    json, scenario,
+    Api, ClusterSpec, HOLD, Management, Object, Pool, PoolSpec, Refused, Release, Result, Scenario, Setup, Site,
+    eventually, json, scenario,
 };
 
 use crate::cleanup::{assert_no_trace, cleanup};
 use crate::cli::shell::Shell;
 use crate::history::{history, names};
-use crate::paced_control_plane::{HOLD, paced};
+use crate::paced_control_plane::paced;
 
 const BACKSTOP: &str = "capi-pacer-backstop";
 

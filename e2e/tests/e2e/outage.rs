@@ -52,10 +52,12 @@ fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
     let back = site.mark("the manager is back")?;
     waiting.wait_whole()?;
     let history = site.history();
-    let resumed = history.first(back.., |state| state.serving("waiting") < 2);
-    // Cluster API's back-off grows to 1,000 s, so the manager must wake it.
-    let delay = history.elapsed(back..=resumed.context("it never rolled")?);
-    assert!(delay < Duration::from_secs(31), "it resumed after {delay:?}");
+    let began = history.first(back.., |state| state.sets("waiting").count() == 2).context("it never rolled")?;
+    // Cluster API's back-off grows to 1,000 s, so the manager must wake it, unless it comes back by itself.
+    let has_permit = |set: &e2e::Object| set.annotation("capi-pacer.io/permit").is_some();
+    let woken = history.first(back..began, |state| state.sets("waiting").any(has_permit));
+    let delay = history.elapsed(back..=began);
+    assert!(woken.is_some() || delay < Duration::from_secs(31), "nothing woke it for {delay:?}");
     Ok(())
 }
 

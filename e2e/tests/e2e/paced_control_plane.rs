@@ -3,7 +3,7 @@
 use e2e::kinds::{CLUSTER, MACHINE};
 use e2e::stand_in::Dialect;
 use e2e::{
-    Cluster, ClusterSpec, Mark, NEXT_VERSION, Object, PoolSpec, Result, Scenario, Setup, Site, eventually, json,
+    Cluster, ClusterSpec, HOLD, Mark, NEXT_VERSION, Object, PoolSpec, Result, Scenario, Setup, Site, eventually, json,
     scenario,
 };
 use jiff::{Timestamp, ToSpan};
@@ -11,7 +11,6 @@ use jiff::{Timestamp, ToSpan};
 use crate::cli::shell::Shell;
 use crate::history::history;
 
-pub const HOLD: &str = "hold.capi-pacer.io/e2e";
 const MEMBER: &str = "cluster.x-k8s.io/control-plane";
 
 pub fn scenarios() -> Vec<Scenario> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use e2e::kinds::{CLUSTER, CLUSTER_ROLE, POOL};
-use e2e::{Cluster, ClusterSpec, Kind, Mark, NEXT_VERSION, Object, PoolSpec, Result, Scenario, Site, State, Value};
+use e2e::{
+    Cluster, ClusterSpec, HOLD, Kind, Mark, NEXT_VERSION, Object, PoolSpec, Result, Scenario, Site, State, Value,
+};
 use e2e::{eventually, json, scenario, tools};
 use jiff::Timestamp;
 
@@ -250,10 +252,10 @@ impl<'s> Trial<'s> {
 
         // kubectl writes one object at a time, and may stall between two. And real rebuilds last until all that
         // may run together have begun.
-        self.cluster.annotate("hold.capi-pacer.io/e2e", Some("kubectl is at work"))?;
+        self.cluster.annotate(HOLD, Some("kubectl is at work"))?;
         self.site.hardware.hold_provisioning(most_down > 1);
         let applied = self.apply()?;
-        self.cluster.annotate("hold.capi-pacer.io/e2e", None)?;
+        self.cluster.annotate(HOLD, None)?;
         self.site.wait("the peak is reached", |_| self.site.during(applied..).most_down >= most_down)?;
         self.site.hardware.hold_provisioning(false);
         self.admin.ok("capi-pacer wait --timeout 20m")?;

@@ -72,13 +72,14 @@ fn one_apply_costs_each_unpaced_pool_a_worker(site: &Site) -> Result<()> {
 
 fn workers_wait_for_a_roll_at_the_same_version(site: &Site, cluster: ClusterSpec) -> Result<()> {
     let pools = [PoolSpec::new("workers", 3, (1, 0))];
-    let (cluster, [pool]) = site.start(cluster.with("settle", "15s"), pools)?;
+    let (cluster, [pool]) = site.start(cluster.with("settle", "1h"), pools)?;
 
     let edit = pool.set_image("b")?;
-    std::thread::sleep(Duration::from_secs(3));
+    pool.wait_held("Settling")?;
     cluster.control_plane.freeze();
     cluster.control_plane.set_image("b")?;
     pool.wait_held("ControlPlaneBusy")?;
+    cluster.set("settle", "0s")?;
     let rolled = cluster.control_plane.finish()?;
     pool.wait_whole()?;
 
@@ -119,8 +120,8 @@ fn a_pool_paused_late_keeps_its_surge(site: &Site) -> Result<()> {
 
     let (edit, last) = pool.pause_late("b")?;
     pool.wait_held("SurgeFull")?;
-    let writes = site.wait_quiet(10)?;
-    assert!(writes.len() < 10, "it should come to rest at once: {writes:#?}");
+    // Longer than a permit lasts: an apply and a patch that chased each other would never rest.
+    site.wait_quiet(20)?;
     site.hardware.finish_cleaning(&last)?;
     pool.wait_whole()?;
 

@@ -43,9 +43,11 @@ fn report_on_host(site: &Site, host: &str, status: &Value) -> Result<Mark> {
 
 /// Gives the pool a new image, and checks that it waits for a host, with this in its message, until `fix`.
 fn waits_for_a_host(site: &Site, pool: &Pool, cause: &str, fix: impl FnOnce() -> Result<Mark>) -> Result<()> {
-    let edit = pool.set_image("b")?;
-    let message = pool.wait_held("NoSpareHost")?;
-    ensure!(message.contains(cause), "{message}");
+    // A permit rests only on the hosts that the manager knows of, and its watch may lag.
+    let edit = pool.hold_rollout("b")?;
+    pool.wait_held_saying("HeldByOperator", cause)?;
+    pool.release()?;
+    pool.wait_held_saying("NoSpareHost", cause)?;
     site.wait_quiet(2)?;
     let fixed = fix()?;
     pool.wait_whole()?;

@@ -45,6 +45,7 @@ fn a_canary_rollout(site: &Site) -> Result<()> {
     wait_printed(&watcher, r#""stage":"Cleaning""#)?;
     assert!(shell.ok("capi-pacer status web")?.contains(&web.wait_deleting(1)?[0]));
     web.set("deadline", "1s")?;
+    web.wait("has stalled", |_, pool| pool.condition("RolloutStalled").to_string().contains("Stage: cleaning"))?;
     assert!(shell.exits(3, "kubectl pacer wait")?.contains("Stage: cleaning"));
     web.unset("deadline")?;
     web.wait("is no longer stalled", |_, pool| !pool.is("RolloutStalled"))?;
@@ -54,6 +55,10 @@ fn a_canary_rollout(site: &Site) -> Result<()> {
 
     shell.exits(4, "clusterctl pacer wait")?;
     assert_eq!(web.machines_on("b").len(), 1);
+    for pool in [&web, &db] {
+        // The manager may see the next ask before it sees the canary Available.
+        pool.wait("has budget", |_, pool| !pool.condition("RolloutHeld").to_string().contains("BudgetSpent"))?;
+    }
     assert_snapshot!(
         "awaiting_approval",
         shell.transcript(&["kubectl pacer status", "capi-pacer status web -o yaml"])?
@@ -145,7 +150,11 @@ fn wait_follows_a_topology(site: &Site) -> Result<()> {
 
 fn mistakes_get_one_line(site: &Site) -> Result<()> {
     let pools = [PoolSpec::new("workers", 0, (0, 1)), PoolSpec::new("lab", 0, (0, 1)).unpaced()];
-    site.start(ClusterSpec::default(), pools)?;
+    let (_, [workers, _]) = site.start(ClusterSpec::default(), pools)?;
+    workers.wait("is connected and at rest", |state, pool| {
+        state.get(CLUSTER, "prod").is_some_and(|cluster| cluster.is("RemoteConnectionProbe"))
+            && pool.condition("RolloutHeld")["reason"] == "NotRolling"
+    })?;
     let shell = Shell::of(site)?;
     for command in ["status", "status --watch", "hold", "release", "approve", "wait"] {
         shell.refuses(&format!("kubectl pacer {command} wrokers"), "which has workers, lab")?;
@@ -180,7 +189,13 @@ fn mistakes_get_one_line(site: &Site) -> Result<()> {
     let completions = ["hol", "status --w", "status -o y", "hold ''", "approve -n elsewhere ''", "wait workers ''"];
     let completions = completions.map(|words| format!("kubectl __complete pacer {words} 2>/dev/null"));
     let lines: Vec<_> = completions.iter().map(String::as_str).chain(["kubectl pacer hold --help"]).collect();
-    assert_snapshot!("plugin", shell.transcript(&lines)?);
+    // After 5 s, completion offers no names.
+    let plugin = eventually("completion answers in time", || {
+        let text = shell.transcript(&lines)?;
+        ensure!(text.contains("cluster/prod\nlab\n"), "{text}");
+        Ok(text)
+    })?;
+    assert_snapshot!("plugin", plugin);
     assert!(shell.ok("capi-pacer completion bash")?.contains("--all-namespaces"));
     assert!(shell.ok("CLICOLOR_FORCE=1 capi-pacer status")?.contains('\x1b'));
     assert!(!shell.ok("NO_COLOR=1 CLICOLOR_FORCE=1 capi-pacer status")?.contains('\x1b'));

@@ -91,7 +91,11 @@ impl<'s> Shell<'s> {
 
     /// The standard output of a line that must exit with this code.
     pub fn exits(&self, code: i32, line: &str) -> Result<String> {
-        let ran = self.run(line)?;
+        let mut ran = self.run(line)?;
+        // The API server may be starved by the other scenarios. A user would try again too.
+        if ran.code != code && ran.stderr.contains("the API server did not answer within") {
+            ran = self.run(line)?;
+        }
         ensure!(ran.code == code, "{line} should exit with {code}: {ran:#?}");
         Ok(ran.stdout)
     }

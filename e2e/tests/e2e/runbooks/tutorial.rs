@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use e2e::{Process, Result, Scenario, Setup, Site, scenario};
+use e2e::{Process, Result, Scenario, Setup, Site, eventually, scenario};
 
 use super::page::Page;
-use crate::cli::shell::Shell;
+use crate::cli::shell::{Shell, wait_printed};
 
 pub fn scenarios() -> Vec<Scenario> {
     // The playground is a management cluster of its own, so it takes the turn of one.
@@ -20,11 +20,20 @@ fn it_works_as_written(site: &Site) -> Result<()> {
     let env: Vec<_> = std::env::vars().collect();
     let env: Vec<_> = env.iter().map(|(name, value)| (&**name, &**value)).collect();
     let mut playground = Process::spawn(program, &[&file], &env, &site.management.folder().join("playground.log"))?;
+    wait_printed(&playground, "Creating the Cluster")?;
     playground
         .wait_ready(|| std::fs::read_to_string(&file)?.strip_suffix('\n').map(drop).context("it is half written"))?;
     shell.source(&file)?;
     let kubeconfig = shell.ok("printf %s \"$KUBECONFIG\"")?;
-    Page::of(shell, "tutorial.md")?.finish()?;
+    let mut page = Page::of(shell, "tutorial.md")?;
+    page.through("capi-pacer wait")?;
+    // `wait` ends as soon as an approval is due, even while `Settling` is still the first reason.
+    eventually("the rollout has settled", || {
+        let status = page.shell.ok("capi-pacer status")?;
+        ensure!(status.contains(": AwaitingApproval"), "{status}");
+        Ok(())
+    })?;
+    page.finish()?;
 
     playground.signal("INT")?;
     ensure!(playground.wait_exit()?.success(), "{}", playground.output()?);
