@@ -8,7 +8,7 @@ use super::facts::{MachineFacts, Role};
 use super::intent::{Intent, SetIntent};
 use super::removals::Removals;
 use super::schedule::Decision;
-use super::write::{SetWrite, Write};
+use super::write::{MarkWrite, SetWrite, Write};
 use crate::failures::Failures;
 use crate::marks::{Marks, Permit, Size};
 use crate::model::SetBy;
@@ -127,9 +127,15 @@ fn victim_marks(set: &SetIntent, removals: &Removals) -> Vec<Write> {
     // Of those that the set is already too small for, one that never served may yet come up and lose its place.
     let (surplus, others) = set.facts.live.split_at(set.facts.surplus());
     let undecided = surplus.iter().filter(|machine| !machine.may_have_served()).chain(others);
-    let (staying, leaving): (Vec<&MachineFacts>, Vec<_>) = undecided.partition(|machine| removals.stays(machine));
+    let (staying, leaving): (Vec<&MachineFacts>, Vec<_>) =
+        undecided.clone().partition(|machine| removals.stays(machine));
     let stale = staying.iter().filter(|machine| machine.machine.delete_mark == Some(SetBy::Us));
     let missing = leaving.iter().filter(|machine| machine.machine.delete_mark.is_none() && !staying.is_empty());
-    let write = |present| move |machine: &&MachineFacts| Write::on_machine(machine.machine, DELETE_MACHINE, present);
+    let overrules = undecided.take(leaving.len()).any(|machine| removals.stays(machine));
+    let write = |present| {
+        move |machine: &&MachineFacts| {
+            Write::Machine(MarkWrite { overrules, ..MarkWrite::of(machine.machine, DELETE_MACHINE, present) })
+        }
+    };
     stale.map(write(false)).chain(missing.map(write(true))).collect()
 }

@@ -57,7 +57,13 @@ impl<'a> Remediation<'a> {
             let present = self.blinded.contains(&check);
             let is_due = differs(check.pause_mark, present) && (present || !cluster.is_miscounted());
             let (name, resource_version) = (check.name.clone(), check.resource_version.clone());
-            is_due.then_some(Write::HealthCheck(MarkWrite { name, resource_version, annotation: PAUSED, present }))
+            is_due.then_some(Write::HealthCheck(MarkWrite {
+                name,
+                resource_version,
+                annotation: PAUSED,
+                present,
+                overrules: false,
+            }))
         };
         cluster.health_checks.iter().filter_map(write).collect()
     }

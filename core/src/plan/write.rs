@@ -45,6 +45,8 @@ pub struct MarkWrite {
     pub resource_version: String,
     pub annotation: &'static str,
     pub present: bool,
+    /// Until Cluster API has seen it, a lowered set would give up another Machine than the one that we chose.
+    pub overrules: bool,
 }
 
 impl SetWrite {
@@ -63,6 +65,13 @@ impl SetWrite {
     }
 }
 
+impl MarkWrite {
+    pub(super) fn of(machine: &Machine, annotation: &'static str, present: bool) -> Self {
+        let (name, resource_version) = (machine.name.clone(), machine.resource_version.clone());
+        Self { name, resource_version, annotation, present, overrules: false }
+    }
+}
+
 impl Write {
     /// The Machine that it hands to its health check, if it does.
     pub(super) fn exposes(&self) -> Option<&str> {
@@ -72,7 +81,6 @@ impl Write {
     }
 
     pub(super) fn on_machine(machine: &Machine, annotation: &'static str, present: bool) -> Self {
-        let (name, resource_version) = (machine.name.clone(), machine.resource_version.clone());
-        Self::Machine(MarkWrite { name, resource_version, annotation, present })
+        Self::Machine(MarkWrite::of(machine, annotation, present))
     }
 }

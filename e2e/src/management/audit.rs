@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::kubernetes::CONTROLLER;
@@ -31,6 +32,8 @@ fn policy_of(rules: &Value) -> Value {
 /// One call. It is logged a moment after it is answered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Audited {
+    /// When the API server received it.
+    pub at: Timestamp,
     pub uri: String,
     pub name: String,
     pub by_pacer: bool,
@@ -67,14 +70,15 @@ impl Management {
         let lines = log.split_inclusive('\n').filter(|l| l.ends_with('\n'));
         lines
             .filter(|line| line.contains(needle) && !line.contains(CONTROLLER))
-            .map(|line| Ok(audited(&Object(serde_json::from_str(line)?))))
+            .map(|line| audited(&Object(serde_json::from_str(line)?)))
             .collect()
     }
 }
 
-fn audited(event: &Object) -> Audited {
+fn audited(event: &Object) -> Result<Audited> {
     let mut annotations = event["annotations"].as_object().into_iter().flatten();
-    Audited {
+    Ok(Audited {
+        at: event.text("/requestReceivedTimestamp").parse()?,
         uri: event.text("/requestURI").to_owned(),
         name: event.text("/objectRef/name").to_owned(),
         by_pacer: event.text("/user/username") == pacer::user(),
@@ -82,5 +86,5 @@ fn audited(event: &Object) -> Audited {
             key.starts_with("mutation.webhook.admission.k8s.io/")
                 && call.as_str().is_some_and(|c| c.contains("capi-pacer"))
         }),
-    }
+    })
 }

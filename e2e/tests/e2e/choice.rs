@@ -228,6 +228,13 @@ fn the_primary_goes_last(site: &Site) -> Result<()> {
     site.hardware.set_ready(&order[2], "True")?;
     pool.wait_whole()?;
     assert_eq!(pool.during(edit..).deleted, order);
+
+    // By name the primary is first, so Cluster API must have time to see the mark before its set is lowered.
+    let ours: Vec<_> = site.management.audit(site.namespace())?.into_iter().filter(|write| write.by_pacer).collect();
+    let marked = ours.iter().rfind(|write| write.name == order[0]).context("it was not marked")?.at;
+    let next = ours.iter().find(|write| write.at > marked && write.uri.contains("/machinesets/"));
+    let lead = next.context("no set was lowered")?.at.duration_since(marked);
+    ensure!(lead.as_secs() >= 1, "the mark had a lead of {lead:?}");
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Which server goes next.
 
 use super::build::*;
+use crate::plan::Write;
 use crate::removed::Removed;
 
 /// Its Machines stand in these racks, those of the old set first.
@@ -61,6 +62,16 @@ fn a_higher_rank_waits_for_the_replacements_of_the_lower() {
     let only = |new| on_machine(pool("a", 2, (0, 2), "S", new), 0, "rank", "1");
     assert_eq!(site([only("B")]).outcome(), "a WaitingForRank");
     assert!(site([having_lost(only("B"), r#"{"rank":1}"#)]).outcome().contains("a-old lowered to 0"));
+}
+
+#[test]
+fn a_mark_says_when_cluster_api_would_take_another_machine() {
+    let overrules = |kept| {
+        let plan = site([on_machine(pool("a", 3, (0, 1), "SSS", ""), kept, "keep", "forever")]).planned();
+        let is_overruling = |write: &Write| matches!(write, Write::Machine(mark) if mark.overrules);
+        plan.clusters[0].pools[0].writes.iter().any(is_overruling)
+    };
+    assert_eq!([0, 1].map(overrules), [true, false]);
 }
 
 #[test]
