@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures::future::join_all;
@@ -18,16 +17,13 @@ use super::fleet::{Fleet, View};
 use super::historian::Historian;
 use super::prometheus::Prober;
 use super::report::{Subject, Warnings};
-use super::writer::{Writer, Written};
+use super::writer::Writer;
 use crate::capi::call::CallError;
 use crate::capi::live::{self, Live};
 use crate::capi::{Store, kind};
 
 /// When the cache asks for a write that the live objects do not, no event may come to say why.
 const RECHECK: SignedDuration = SignedDuration::from_secs(5);
-/// Cluster API watches Machines and sets apart, and may see a set's write before a Machine's that came 10 ms earlier.
-/// So a mark that overrules its choice gets this lead, in which the Cluster is in no other pass.
-const MARK_LEAD: Duration = Duration::from_secs(1);
 
 pub struct Reconciler {
     client: Client,
@@ -181,7 +177,7 @@ impl Reconciler {
         plan: &ClusterPlan,
         wake: Option<Wake>,
     ) -> Vec<(Act, anyhow::Error)> {
-        let (mut failed, mut needs_lead) = (Vec::new(), false);
+        let mut failed = Vec::new();
         if let Err(error) = self.writer.carry_out(store, cluster, &plan.writes).await {
             failed.push((Act::Write(None), error));
         }
@@ -189,15 +185,11 @@ impl Reconciler {
             let touch = wake.zip(pool).and_then(|(wake, pool)| wake.write(cluster, pool, Timestamp::now()));
             let writes = if plan.writes.is_empty() { touch.as_slice() } else { &plan.writes };
             match self.writer.carry_out(store, cluster, writes).await {
-                Ok(Written::All) => self.subject(store, cluster, pool).exceptions(&plan.exceptions).await,
-                Ok(Written::UpToAConflict) => {}
-                Ok(Written::UpToAMark) => needs_lead = true,
+                Ok(true) => self.subject(store, cluster, pool).exceptions(&plan.exceptions).await,
+                Ok(false) => {}
                 Err(error) => failed
                     .push((pool.map_or(Act::WriteControlPlane, |pool| Act::Write(Some(pool.name.clone()))), error)),
             }
-        }
-        if needs_lead {
-            tokio::time::sleep(MARK_LEAD).await;
         }
         failed
     }

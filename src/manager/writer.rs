@@ -39,16 +39,6 @@ pub enum Severity {
     Warning,
 }
 
-/// How far one pool's writes got. Unless all were made, its Cluster is planned again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Written {
-    All,
-    /// An object has changed or gone since the snapshot, so the plan is void for the pool.
-    UpToAConflict,
-    /// Cluster API needs time to see a mark that overrules its choice of Machine, so no set was written after that.
-    UpToAMark,
-}
-
 impl Writer {
     pub fn new(client: Client, cache: Arc<Cache>, leadership: Leadership, metrics: Arc<Metrics>) -> Self {
         Self { client, cache, leadership, metrics, instance: super::pod_name() }
@@ -58,12 +48,11 @@ impl Writer {
         &self.metrics
     }
 
-    /// Makes one pool's writes in order, and none after one that fails.
-    pub async fn carry_out(&self, planned: &Store, cluster: &Cluster, writes: &[Write]) -> Result<Written> {
-        let (namespace, mut written) = (&cluster.namespace, Written::All);
+    /// Makes one pool's writes in order, and none after one that fails. Returns whether it made them all.
+    pub async fn carry_out(&self, planned: &Store, cluster: &Cluster, writes: &[Write]) -> Result<bool> {
+        let namespace = &cluster.namespace;
         for write in writes {
             let (kind, name, patch) = match write {
-                Write::Set(_) if written == Written::UpToAMark => break,
                 Write::Set(write) => (kind::SET, &write.name, set_patch(write)),
                 Write::Machine(write) => (kind::MACHINE, &write.name, mark_patch(write)),
                 Write::HealthCheck(write) => (kind::HEALTH_CHECK, &write.name, mark_patch(write)),
@@ -73,24 +62,18 @@ impl Writer {
             };
             match self.patch(planned, &kind, namespace, name, patch.clone()).await {
                 Ok(()) => tracing::info!(namespace, %kind, name, %patch, "patched"),
+                // It has changed or gone since the snapshot, so this plan is void for the pool.
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {
-                    if written == Written::All {
-                        written = Written::UpToAConflict;
-                    }
-                    break;
+                    self.cache.touch(cluster.key());
+                    return Ok(false);
                 }
                 Err(error) => return Err(error).with_context(|| format!("The manager cannot patch {kind} {name}")),
             }
-            match write {
-                Write::Set(write) => self.metrics.written(&cluster.key(), write),
-                Write::Machine(mark) if mark.overrules => written = Written::UpToAMark,
-                _ => {}
+            if let Write::Set(write) = write {
+                self.metrics.written(&cluster.key(), write);
             }
         }
-        if written != Written::All {
-            self.cache.touch(cluster.key());
-        }
-        Ok(written)
+        Ok(true)
     }
 
     /// A conflict costs one read of that object. If only such fields have changed as no plan reads, as in

@@ -103,6 +103,7 @@ impl Record {
             .collect();
         let mut news = Vec::new();
         let mut follow = |entry: &mut MachineRecord, (set, machine, state): (&MachineSet, &Machine, State)| {
+            entry.reappear();
             let (before, host) = (entry.outcome, machine.host(seen.hosts));
             entry.node = entry.node.take().or_else(|| machine.node_name.as_deref().map(plain));
             entry.host = entry.host.take().or_else(|| host.map(|host| plain(&host.name)));
@@ -206,13 +207,6 @@ impl MachineRecord {
         if self.is_old && !is_in_own_set && !its_state.is_leaving() {
             return;
         }
-        // A live read can show a new Machine before the cache has it, and a pass in between takes it to be gone.
-        if !self.is_old && machine.is_live() && std::mem::take(&mut self.is_gone) {
-            self.stages.remove(&Stage::Gone);
-            if self.outcome != Fate::Failed {
-                self.outcome = Fate::UnderWay;
-            }
-        }
         let (stage, own_time) = match its_state {
             State::Provisioning => (Some(Stage::Provisioning), None),
             State::Joining => (Some(Stage::Joining), None),
@@ -246,6 +240,16 @@ impl MachineRecord {
         self.stages.extend(now.map(|now| (Stage::Gone, now)));
         if self.outcome != Fate::Failed {
             self.outcome = if now.is_some() { Fate::Removed } else { Fate::NotSeen };
+        }
+    }
+
+    /// A live read can show a new Machine before the cache has it, and a pass in between takes it to be gone.
+    fn reappear(&mut self) {
+        if !self.is_old && !self.stages.contains_key(&Stage::Draining) && std::mem::take(&mut self.is_gone) {
+            self.stages.remove(&Stage::Gone);
+            if self.outcome != Fate::Failed {
+                self.outcome = if self.stages.contains_key(&Stage::Available) { Fate::Serving } else { Fate::UnderWay };
+            }
         }
     }
 

@@ -78,8 +78,10 @@ fn a_new_machine_that_a_lagging_cache_leaves_out_is_not_gone() {
     let mut watched = Watched::of(2);
     watched.see(9, true, |pool| pool.sets[1].machines.push(new_machine(9)));
     watched.see(10, true, |pool| pool.sets[1].machines.clear());
-    watched.see(11, true, |pool| pool.sets[1].machines.push(new_machine(9)));
-    watched.see(22, true, |pool| pool.sets[1].machines[0].become_available(at(22)));
+    watched.see(22, true, |pool| {
+        pool.sets[1].machines.push(new_machine(9));
+        pool.sets[1].machines[0].become_available(at(22));
+    });
 
     let new = watched.record.machines.iter().find(|machine| machine.name == "new").unwrap();
     assert_eq!((new.is_gone, new.stages.get(&Stage::Gone)), (false, None));
