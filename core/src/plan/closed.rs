@@ -106,6 +106,10 @@ pub enum ClosedGate {
         max_surge: u32,
         deleting: Vec<String>,
     },
+    SetFull {
+        set: String,
+        replicas: u32,
+    },
 }
 
 /// A Cluster is named only where it needs a person. Else the end of each rollout in a wave would rewrite the
@@ -190,7 +194,7 @@ impl ClosedGate {
             Self::BudgetSpent { .. } | Self::PoolShort { .. } => Reason::BudgetSpent,
             Self::SiteBusy { .. } => Reason::SiteBusy,
             Self::NoSpareHost { .. } => Reason::NoSpareHost,
-            Self::SurgeFull { .. } | Self::NoSurge => Reason::SurgeFull,
+            Self::SurgeFull { .. } | Self::SetFull { .. } | Self::NoSurge => Reason::SurgeFull,
         }
     }
 }
@@ -305,7 +309,7 @@ impl fmt::Display for ClosedGate {
             Self::PoolShort { serving, replicas } => {
                 write!(
                     f,
-                    "Only {serving} of the pool's {replicas} Machines are Available, and its strategy allows no fewer. The rollout goes on when one is back."
+                    "The pool wants {replicas} Machines and has {serving} Available, and its strategy allows no fewer. The rollout goes on when one is back."
                 )
             }
             Self::SiteBusy { limit } => {
@@ -329,6 +333,9 @@ impl fmt::Display for ClosedGate {
             Self::NoSurge => f.write_str(
                 "The pool has capi-pacer.io/replace: delete-first, so it does not surge. It deletes nothing while it is paused.",
             ),
+            Self::SetFull { set, replicas } => {
+                write!(f, "MachineSet {set} has as many replicas as the pool, {replicas}, and gets no more.")
+            }
             Self::SurgeFull { size, replicas, max_surge, deleting } => {
                 write!(
                     f,

@@ -29,6 +29,15 @@ fn a_deleting_machine_counts_toward_surge_even_when_paused() {
 }
 
 #[test]
+fn a_paused_pool_grows_no_set_past_its_replicas() {
+    let outcome =
+        |old, new, asks: (u32, u32)| site([pool("a", 3, (2, 0), old, new).paused().asks(asks.0, asks.1)]).outcome();
+    assert_eq!(outcome("SSS", "S", (4, 1)), "a SurgeFull");
+    assert_eq!(outcome("S", "SSS", (1, 4)), "a SurgeFull");
+    assert_eq!(outcome("SS", "SS", (3, 2)), "a-old permit 3");
+}
+
+#[test]
 fn any_one_sign_of_a_changing_control_plane_holds_the_workers() {
     let signs: [fn(&mut ControlPlane); 7] = [
         |plane| plane.behind = true,

@@ -109,6 +109,7 @@ fn is_true(facts: Facts, servers: &Servers, reason: Option<Reason>) -> bool {
             facts.machines(|_| true).max(pool.sets.iter().map(|set| set.replicas).sum())
                 >= pool.replicas + pool.max_surge
                 || facts.setting("replace") == Some("delete-first")
+                || (pool.paused && pool.sets.iter().any(|set| set.replicas >= pool.replicas))
         }
         Some(
             Reason::NotEnforced

@@ -161,7 +161,10 @@ impl Oracle {
                 // An update in place leaves the pool no smaller. But a Machine that is condemned is deleted.
                 let moves = |set: &MachineSet| set.moves_machines && !set.machines.iter().any(Machine::is_condemned);
                 let moves = world.pool(*pool).sets.iter().any(|set| set.name == *name && moves(set));
-                let for_shrink = if moves { 0 } else { (*owed).max(from.saturating_sub(*replicas)).min(from - to) };
+                // A set that is larger than its pool is excused only if a person made it so.
+                let is_excused = self.shrunk[pool] > 0 || self.sets_may_be_too_large;
+                let excess = if is_excused { from.saturating_sub(*replicas) } else { 0 };
+                let for_shrink = if moves { 0 } else { (*owed).max(excess).min(from - to) };
                 *owed = owed.saturating_sub(for_shrink);
                 let lowering = Lowering { at: world.now, was_paced: true, for_shrink: 0 };
                 let lowering = self.lowerings.entry(name.clone()).or_insert(lowering);
