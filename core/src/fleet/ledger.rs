@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::leads::Leads;
 use super::waiters::{FEW, Waiters, most_urgent};
 use super::waves::Waves;
 use super::{Clusters, Source};
@@ -22,6 +23,7 @@ pub struct Ledger {
     demands: BTreeMap<ClusterKey, Arc<Demand>>,
     waves: Waves,
     waiters: Waiters,
+    pub(super) leads: Leads,
 }
 
 impl Ledger {

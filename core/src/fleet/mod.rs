@@ -4,6 +4,7 @@
 //! stands in its wave, and who waits for those. A [`Pass`] plans some Clusters against it, and says what to read again before writing.
 //! The manager, the simulator and the model check differ only in their [`Source`]. The forecast has no cache, so no `Pass`.
 
+mod leads;
 mod ledger;
 mod pass;
 mod source;

@@ -52,6 +52,7 @@ impl Pass {
                 own.decide_at = Some(now);
             }
         }
+        ledger.leads.defer_steps(&self.clusters, &site, &mut plan, now);
         Next::Write(site, plan)
     }
 

@@ -56,8 +56,8 @@ fn only_paced_rollouts_wait_for_the_manager(site: &Site) -> Result<()> {
     // Cluster API's back-off grows to 1,000 s, so the manager must wake it, unless it comes back by itself.
     let has_permit = |set: &e2e::Object| set.annotation("capi-pacer.io/permit").is_some();
     let woken = history.first(back..began, |state| state.sets("waiting").any(has_permit));
-    let delay = history.elapsed(back..=began);
-    assert!(woken.is_some() || delay < Duration::from_secs(31), "nothing woke it for {delay:?}");
+    let (delay, limit) = (history.elapsed(woken.unwrap_or(back)..=began), if woken.is_some() { 120 } else { 31 });
+    assert!(delay < Duration::from_secs(limit), "it began after {delay:?}; woken: {}", woken.is_some());
     Ok(())
 }
 

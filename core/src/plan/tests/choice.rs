@@ -1,6 +1,10 @@
 //! Which server goes next.
 
+use jiff::SignedDuration;
+
 use super::build::*;
+use crate::fleet::{Ledger, Next, Pass};
+use crate::model::SetBy;
 use crate::plan::Write;
 use crate::removed::Removed;
 
@@ -64,14 +68,30 @@ fn a_higher_rank_waits_for_the_replacements_of_the_lower() {
     assert!(site([having_lost(only("B"), r#"{"rank":1}"#)]).outcome().contains("a-old lowered to 0"));
 }
 
+/// Which pools' sets a pass writes, so many milliseconds after `NOW`.
+fn stepping(ledger: &mut Ledger, site: &Site, milliseconds: i64) -> Vec<bool> {
+    let mut pass = Pass::over([site.clusters[0].key()].into(), ledger, &mut &*site, |_| true);
+    loop {
+        if let Next::Write(_, plan) = pass.decide(ledger, &mut &*site, NOW + SignedDuration::from_millis(milliseconds))
+        {
+            let pools = plan.clusters[0].pools.iter();
+            return pools.map(|pool| pool.writes.iter().any(|write| matches!(write, Write::Set(_)))).collect();
+        }
+    }
+}
+
 #[test]
-fn a_mark_says_when_cluster_api_would_take_another_machine() {
-    let overrules = |kept| {
-        let plan = site([on_machine(pool("a", 3, (0, 1), "SSS", ""), kept, "keep", "forever")]).planned();
-        let is_overruling = |write: &Write| matches!(write, Write::Machine(mark) if mark.overrules);
-        plan.clusters[0].pools[0].writes.iter().any(is_overruling)
+fn no_step_is_taken_until_a_mark_that_overrules_cluster_api_has_stood_for_a_second() {
+    let keeping = |kept| {
+        site([on_machine(pool("a", 3, (0, 1), "SSS", ""), kept, "keep", "forever"), pool("b", 1, (0, 1), "S", "")])
     };
-    assert_eq!([0, 1].map(overrules), [true, false]);
+    assert_eq!(stepping(&mut Ledger::default(), &keeping(1), 0), [true, true], "it would take the first anyway");
+
+    let (mut ledger, mut site) = (Ledger::default(), keeping(0));
+    assert_eq!(stepping(&mut ledger, &site, 0), [false, false]);
+    site.clusters[0].pools[0].sets[0].machines[1].delete_mark = Some(SetBy::Us);
+    let later = [5000, 5900, 6000].map(|milliseconds| stepping(&mut ledger, &site, milliseconds));
+    assert_eq!(later, [[false, false], [false, false], [true, true]]);
 }
 
 #[test]
