@@ -30,13 +30,18 @@ fn an_image_that_fails_at_the_first_of_thirty_sites_reaches_no_later_wave(outer:
     let manager = outer.management.start_manager(&[])?;
     let sites = (0..30).map(|n| Site::new(outer.management, &format!("site-{n:02}"), &Metal3));
     let sites = sites.collect::<Result<Vec<_>>>()?;
-    let pools: Vec<_> = std::thread::scope(|scope| {
-        let starts: Vec<_> = sites.iter().enumerate().map(|(n, site)| scope.spawn(move || start(site, n))).collect();
-        starts
-            .into_iter()
-            .map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect::<Result<_>>()
-    })?;
+    // Five at a time: with all at once a write took 13 s, which is longer than a webhook may.
+    let mut pools = Vec::new();
+    for some in sites.chunks(5) {
+        std::thread::scope(|scope| {
+            let numbered = some.iter().zip(pools.len()..);
+            let starts: Vec<_> = numbered.map(|(site, number)| scope.spawn(move || start(site, number))).collect();
+            for run in starts {
+                pools.push(run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+            anyhow::Ok(())
+        })?;
+    }
     let (shell, first, later) = (Shell::of(outer)?, &pools[0], &pools[2..]);
 
     sites[0].hardware.never_boot("b");
