@@ -131,8 +131,9 @@ fn victim_marks(set: &SetIntent, removals: &Removals) -> Vec<Write> {
         undecided.clone().partition(|machine| removals.stays(machine));
     let stale = staying.iter().filter(|machine| machine.machine.delete_mark == Some(SetBy::Us));
     let missing = leaving.iter().filter(|machine| machine.machine.delete_mark.is_none() && !staying.is_empty());
-    let overrules = undecided.take(leaving.len()).any(|machine| removals.stays(machine));
-    let write = |present| {
+    let passes_over = undecided.take(leaving.len()).any(|machine| removals.stays(machine));
+    let write = |present: bool| {
+        let overrules = passes_over || !present;
         move |machine: &&MachineFacts| {
             Write::Machine(MarkWrite { overrules, ..MarkWrite::of(machine.machine, DELETE_MACHINE, present) })
         }

@@ -137,7 +137,9 @@ impl Reason {
             }
             Self::SiteBusy => "the step would pass the manager's `--max-rebuilds`",
             Self::NoSpareHost => "the new Machine might find no host",
-            Self::SurgeFull => "it has replicas + maxSurge Machines, deleting ones counted",
+            Self::SurgeFull => {
+                "it has replicas + maxSurge Machines, deleting ones counted, or the MachineSet to grow has all its replicas"
+            }
         }
     }
 }

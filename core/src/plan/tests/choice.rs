@@ -89,6 +89,9 @@ fn no_step_is_taken_until_a_mark_that_overrules_cluster_api_has_stood_for_a_seco
 
     let (mut ledger, mut site) = (Ledger::default(), keeping(0));
     assert_eq!(stepping(&mut ledger, &site, 0), [false, false]);
+    site.clusters[0].pools[0].write_failure = Some("it is forbidden".into());
+    assert_eq!(stepping(&mut ledger, &site, 100), [false, true], "a refused mark holds up only its own pool");
+    site.clusters[0].pools[0].write_failure = None;
     site.clusters[0].pools[0].sets[0].machines[1].delete_mark = Some(SetBy::Us);
     let later = [5000, 5900, 6000].map(|milliseconds| stepping(&mut ledger, &site, milliseconds));
     assert_eq!(later, [[false, false], [false, false], [true, true]]);
