@@ -90,8 +90,9 @@ impl Kubernetes {
     }
 }
 
-/// Go programs collect garbage less often with this: the suite is short of CPU, not of memory.
-pub const THRIFTY: &[(&str, &str)] = &[("GOGC", "300")];
+/// Go programs collect garbage less often with this: the suite is short of CPU, not of memory. Without the limit,
+/// the benchmark's API server grows past 23 GiB.
+pub const THRIFTY: &[(&str, &str)] = &[("GOGC", "300"), ("GOMEMLIMIT", "16GiB")];
 
 fn start_etcd(folder: &Path, port: u16) -> Result<Process> {
     let [url, peer] = [port, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
