@@ -169,6 +169,11 @@ impl<'s> Pool<'s> {
     /// The same, until the message has these words too. The first message may come from a cache that lags.
     pub fn wait_held_saying(&self, reason: &str, words: &str) -> Result<Mark> {
         self.wait_held(reason)?;
+        self.wait_saying(reason, words)
+    }
+
+    /// Waits until `RolloutHeld` has this reason and these words, whether or not a step has been asked for.
+    pub fn wait_saying(&self, reason: &str, words: &str) -> Result<Mark> {
         self.wait(&format!("says {words}"), |_, pool| {
             let held = pool.condition("RolloutHeld");
             held["reason"] == reason && held["message"].as_str().is_some_and(|message| message.contains(words))

@@ -321,12 +321,7 @@ fn what_cannot_be_read_holds_the_pool_and_is_named(site: &Site) -> Result<()> {
     let (_, [pool]) = site.start(ClusterSpec::default(), [PoolSpec::new("workers", 1, (0, 1)).patched(&template)])?;
     let (shell, machine) = (Shell::of(site)?, pool.machines().remove(0));
     let (host, edit) = (host(site, &machine)?, pool.set("domain", RACK)?);
-    let wait_named = |words: &str| {
-        pool.wait(&format!("says {words}"), |_, pool| {
-            let held = pool.condition("RolloutHeld");
-            held["reason"] == "InvalidSetting" && held["message"].as_str().is_some_and(|text| text.contains(words))
-        })
-    };
+    let wait_named = |words: &str| pool.wait_saying("InvalidSetting", words);
     pool.set_image("b")?;
     wait_named(&format!("no such label on host {host}"))?;
     annotate_host(site, &machine, "rank", "last")?;

@@ -19,11 +19,7 @@ fn start<'s>(site: &'s Site, number: usize) -> Result<Pool<'s>> {
 }
 
 fn wait_told(pool: &Pool, why: &str) -> Result<()> {
-    let tells = |_: &_, pool: &e2e::Object| {
-        let held = pool.condition("RolloutHeld");
-        held["reason"] == "WaitingForWave" && held["message"].to_string().contains(why)
-    };
-    pool.wait(&format!("waits for a wave: {why}"), tells).map(drop)
+    pool.wait_saying("WaitingForWave", why).map(drop)
 }
 
 fn an_image_that_fails_at_the_first_of_thirty_sites_reaches_no_later_wave(outer: &Site) -> Result<()> {
